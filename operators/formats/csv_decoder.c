@@ -2,8 +2,6 @@
  * cut. The memo keeps the header's text, not what it meant, so it outlives an edit of the table. */
 #include "operators/formats/csv_decoder.h"
 
-#include <ctype.h>
-
 #include "dataplane/memory.h"
 #include "operators/formats/csv_header.h"
 
@@ -81,11 +79,6 @@ static void arrange(struct csv_decoder *decoder, struct slice header, char delim
     decoder->header_text.size = 0;
     bytes_append(&decoder->header_text, header.data, header.size);
     reader->header = bytes_slice(&decoder->header_text);
-    memset(reader->is_in_header, 0, sizeof reader->is_in_header);
-    for (size_t i = 0; i < header.size; i++) {
-        uint8_t c = (uint8_t)header.data[i];
-        reader->is_in_header[tolower(c)] = reader->is_in_header[toupper(c)] = true;
-    }
     reader->dialect = csv_dialect_with(decoder->plan->dialect, delimiter);
     reader->rules.delimiter = reader->dialect.delimiter.data[0];
     decoder->header = (struct csv_header){HEADER_ABSENT};
@@ -101,6 +94,7 @@ static void arrange(struct csv_decoder *decoder, struct slice header, char delim
     else
         csv_reader_arrange(reader, NULL, reader->request->schema->field_count);
     decoder->header.fields = NULL;
+    csv_header_remember(reader);
 }
 
 static void pass_record(struct decode_cursor *cursor, const char *end)
@@ -382,7 +376,8 @@ static bool is_passed_over(const struct csv_decoder *decoder, enum csv_status st
     }
     bool is_header = reader->step_count > 1 && reader->header.size &&
                      decoder->header.kind != HEADER_UNUSABLE &&
-                     slice_equal(record->text, reader->header) && !text_find_invalid(record->text);
+                     csv_resembles_header(reader, record->text) &&
+                     csv_repeats_header(reader, record->text) && !text_find_invalid(record->text);
     if (is_header)
         NOTE_ONCE(&reader->rules.notes, NOTE_HEADER_AGAIN, "skipping a repeat of the header");
     return is_header;

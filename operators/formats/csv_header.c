@@ -1,5 +1,7 @@
 #include "operators/formats/csv_header.h"
 
+#include <ctype.h>
+
 /* The header starts within this many bytes. It bounds the work while they trickle in. */
 #define MOST_TITLE_BYTES 16384
 
@@ -62,6 +64,41 @@ struct csv_header csv_header_match(const struct name_index *names, const struct 
     if (header.named_count == width || is_in_order)
         header.kind = header.named_count == width ? HEADER_BY_NAME : HEADER_BY_POSITION;
     return header;
+}
+
+void csv_header_remember(struct csv_reader *reader)
+{
+    bool *is_in = reader->is_in_header;
+    memset(is_in, 0, sizeof reader->is_in_header);
+    is_in[' '] = is_in['_'] = is_in['-'] = true;
+    if (reader->dialect.quote != CSV_NO_CHARACTER)
+        is_in[(uint8_t)reader->dialect.quote] = true;
+    size_t size = 0;
+    for (size_t i = 0; i < reader->header.size; i++)
+        size += !is_in[(uint8_t)reader->header.data[i]];
+    for (size_t i = 0; i < reader->header.size; i++) {
+        uint8_t c = (uint8_t)reader->header.data[i];
+        is_in[tolower(c)] = is_in[toupper(c)] = true;
+    }
+    /* Each cell may gain its quotes and a blank. */
+    size_t most_size = reader->header.size + 3 * (size_t)reader->step_count;
+    reader->least_header_size = size;
+    reader->header_size_span = size ? most_size + 1 - size : 0;
+}
+
+bool csv_repeats_header(const struct csv_reader *reader, struct slice line)
+{
+    struct slice header = reader->header;
+    for (size_t i = 0, j = 0;; i++, j++) {
+        while (i < line.size && line.data[i] == reader->dialect.quote)
+            i++;
+        while (j < header.size && header.data[j] == reader->dialect.quote)
+            j++;
+        if (i == line.size || j == header.size)
+            return i == line.size && j == header.size;
+        if (line.data[i] != header.data[j])
+            return false;
+    }
 }
 
 struct csv_probe csv_probe(const struct csv_reader *reader, const struct csv_record *record)

@@ -49,6 +49,10 @@ enum csv_status csv_header_split(struct csv_dialect *dialect, struct slice text,
 /* Takes the record for a header, so the kind is never HEADER_ABSENT. */
 struct csv_header csv_header_match(const struct name_index *names, const struct csv_record *record,
                                    struct arena *scratch);
+/* Readies csv_resembles_header, once the reader is arranged. */
+void csv_header_remember(struct csv_reader *reader);
+/* Whether a line is the reader's header, but for its quotes. */
+bool csv_repeats_header(const struct csv_reader *reader, struct slice line);
 /* Changes nothing, and gives no notes. */
 struct csv_probe csv_probe(const struct csv_reader *reader, const struct csv_record *record);
 /* Looks through the records at the cursor, up to the first that is surely data. */

@@ -22,8 +22,10 @@ struct csv_reader {
 
     struct csv_step *steps;
     uint32_t step_count;
-    struct slice header;    /* its text, if the stream has one */
-    bool is_in_header[256]; /* for each byte, in either letter case */
+    struct slice header; /* its text, if the stream has one */
+    /* The bytes that another spelling of it may have, and how many. */
+    bool is_in_header[256];
+    size_t least_header_size, header_size_span;
 
     struct arena *scratch;
     struct bytes items;
@@ -47,10 +49,10 @@ void csv_read_record(struct csv_reader *reader, const struct csv_record *record,
 /* Adds a row for each line at the cursor, up to the first that needs the general path. */
 void csv_read_lines(struct csv_reader *reader, struct decode_cursor *cursor);
 
-/* Whether a line could be the header again, perhaps in another order or letter case. */
+/* Whether a line could be the header again, perhaps in another order, case or quoting. */
 static inline bool csv_resembles_header(const struct csv_reader *reader, struct slice line)
 {
-    if (LIKELY(line.size != reader->header.size))
+    if (LIKELY(line.size - reader->least_header_size >= reader->header_size_span))
         return false;
     size_t i = 0;
     while (i < line.size && reader->is_in_header[(uint8_t)line.data[i]])

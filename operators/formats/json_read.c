@@ -113,7 +113,7 @@ static void look_for_exact_keys(struct json_reader *reader, struct json_node *no
 struct object_walk {
     struct json_node *node, *previous;
     uint32_t depth; /* of its members */
-    bool has_looked_ahead, is_regular, names_a_field;
+    bool has_looked_ahead, is_regular, names_a_field, has_similar_key;
 };
 
 /* The field that a key names, or NULL. `at` is at the key's value. */
@@ -127,6 +127,11 @@ static struct json_node *find_field(struct json_reader *reader, struct object_wa
         return NULL;
     if (!field || !slice_equal(field->key, key)) {
         match = name_index_find(&node->names, key);
+        if (match.field == NO_FIELD && match.similar != NO_FIELD) {
+            node->children[match.similar].similar_key = key;
+            node->children[match.similar].similar_in = node->visit;
+            walk->has_similar_key = true;
+        }
         if (match.field == NO_FIELD)
             return NULL;
         field = &node->children[match.field];
@@ -170,6 +175,20 @@ static void check_every_field(struct json_reader *reader, const struct json_node
                               "the field '%s' is missing; add it, or remove "
                               "'%sfail-on-missing-field' to read it as NULL",
                               field->name, reader->rules.prefix);
+    }
+}
+
+/* "userId" is not read as user_id, as in Flink. But the NULL must not come without a word. */
+static void point_out_similar_keys(struct json_reader *reader, const struct json_node *node)
+{
+    for (uint32_t i = 0; i < node->type->field_count; i++) {
+        const struct json_node *field = &node->children[i];
+        if (field->role != JSON_SKIPPED && field->similar_in == node->visit &&
+            field->seen_in != node->visit)
+            NOTE_ONCE(&reader->rules.notes, NOTE_SIMILAR_KEY,
+                      "skipping the key '%s', which only resembles column '%s'; to read it, name "
+                      "the column after the key",
+                      excerpt_of(field->similar_key).text, field->name);
     }
 }
 
@@ -232,6 +251,8 @@ static const char *read_object(struct json_reader *reader, struct json_node *nod
             "a record has keys such as '%s', but none names a column, so its row is all "
             "NULL; name the columns after the keys, with a ROW or an ARRAY for what is nested",
             excerpt_of(key).text);
+    if (at && walk.has_similar_key)
+        point_out_similar_keys(reader, node);
     if (at && reader->needs_every_field)
         check_every_field(reader, node, at - 1);
     if (row) {

@@ -33,7 +33,9 @@ struct json_node {
     struct json_node *follower; /* the sibling whose key came next last time */
     uint64_t visit;             /* counts this node's objects */
     uint64_t seen_in,
-        exact_in; /* the parent's last visit that gave it, and that spelt it exactly */
+        exact_in;        /* the parent's last visit that gave it, and that spelt it exactly */
+    uint64_t similar_in; /* and that had `similar_key`, which differs from its own in blanks */
+    struct slice similar_key;
     struct value value;
     struct bytes items;
 };

@@ -31,10 +31,11 @@ static int32_t take_folded(struct slice *name, enum name_folding folding)
     return NAME_END;
 }
 
-static uint32_t hash_folded(struct slice name, enum name_folding folding)
+/* Blanks never count here, so that a search also meets the names that differ only in those. */
+static uint32_t hash_folded(struct slice name)
 {
     uint64_t hash = 0;
-    for (int32_t code; (code = take_folded(&name, folding)) != NAME_END;)
+    for (int32_t code; (code = take_folded(&name, FOLD_CASE_AND_BLANKS)) != NAME_END;)
         hash = hash * 131 + (uint32_t)code;
     return (uint32_t)hash_word(hash);
 }
@@ -60,7 +61,7 @@ struct name_index name_index_build(struct arena *arena, const struct type *row,
     for (uint32_t slot = 0; slot < size; slot++)
         index.slots[slot] = NO_FIELD;
     for (uint32_t field = 0; field < row->field_count; field++) {
-        uint32_t slot = hash_folded(slice_of(row->fields[field].name), folding);
+        uint32_t slot = hash_folded(slice_of(row->fields[field].name));
         while (index.slots[slot & index.mask] != NO_FIELD)
             slot++;
         index.slots[slot & index.mask] = field;
@@ -70,17 +71,19 @@ struct name_index name_index_build(struct arena *arena, const struct type *row,
 
 struct name_match name_index_find(const struct name_index *index, struct slice name)
 {
-    uint32_t found = NO_FIELD, count = 0;
-    for (uint32_t slot = hash_folded(name, index->folding);; slot++) {
+    uint32_t found = NO_FIELD, similar = NO_FIELD, count = 0;
+    for (uint32_t slot = hash_folded(name);; slot++) {
         uint32_t field = index->slots[slot & index->mask];
         if (field == NO_FIELD)
-            return (struct name_match){count == 1 ? found : NO_FIELD, false};
+            return (struct name_match){count == 1 ? found : NO_FIELD, similar, false};
         struct slice known = slice_of(index->row->fields[field].name);
         if (slice_equal(known, name))
-            return (struct name_match){field, true};
+            return (struct name_match){field, NO_FIELD, true};
         if (equal_folded(known, name, index->folding)) {
             found = field;
             count++;
+        } else if (index->folding == FOLD_CASE && equal_folded(known, name, FOLD_CASE_AND_BLANKS)) {
+            similar = field;
         }
     }
 }

@@ -18,7 +18,8 @@ struct name_index {
 };
 
 struct name_match {
-    uint32_t field; /* NO_FIELD if none matches, or if several do and none exactly */
+    uint32_t field;   /* NO_FIELD if none matches, or if several do and none exactly */
+    uint32_t similar; /* under FOLD_CASE, one that would match but for blanks, or NO_FIELD */
     bool is_exact;
 };
 

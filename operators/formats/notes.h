@@ -31,6 +31,7 @@ enum note {
     NOTE_NO_COLUMN,
     NOTE_NULL_KEY,
     NOTE_OVERFLOW,
+    NOTE_SIMILAR_KEY,
     NOTE_TRUNCATE,
 };
 

@@ -6,16 +6,63 @@
 
 /* Up to here, decompressing again costs less than keeping a decompressor. */
 #define CHEAP_RESTART_BYTES ((uint64_t)64 * 1024)
+#define LANDMARK_BYTES ((size_t)1024)
+
+static enum text_status refuse(const struct file_input *input, const char *what,
+                               struct error *error)
+{
+    error_set(error,
+              "%s: the file was %s after its first %" PRIu64 " bytes were read; put the original "
+              "back, or start over with --fresh",
+              input->path, what, input->offset);
+    return TEXT_FAILED;
+}
+
+static struct landmark landmark_of(struct slice stored, uint64_t offset)
+{
+    size_t size = MIN(stored.size, LANDMARK_BYTES), before = stored.size - size;
+    return (struct landmark){offset + before, {size, hash_bytes(stored.data + before, size)}};
+}
+
+static bool check_landmark(struct file_input *input, struct landmark landmark, struct error *error)
+{
+    char stored[LANDMARK_BYTES];
+    size_t wanted = landmark.fingerprint.size_bytes;
+    for (size_t done = 0, size; done < wanted; done += size) {
+        size = wanted - done;
+        if (!input->disk->read(input->file, stored + done, &size, landmark.offset + done, error))
+            return false;
+        if (size == 0) {
+            refuse(input, "shortened", error);
+            return false;
+        }
+    }
+    if (wanted && hash_bytes(stored, wanted) != landmark.fingerprint.hash)
+        refuse(input, "replaced or changed", error);
+    return !error_is_set(error);
+}
+
+static bool open_stored(struct file_input *input, struct error *error)
+{
+    input->file = input->disk->open(input->disk, input->path, DISK_READ, error);
+    return input->file && check_landmark(input, input->earliest, error) &&
+           check_landmark(input, input->latest, error);
+}
 
 static enum text_status read_stored(void *context, char *data, size_t *size, uint64_t offset,
                                     struct error *error)
 {
     struct file_input *input = context;
-    if (!input->file)
-        input->file = input->disk->open(input->disk, input->path, DISK_READ, error);
-    if (!input->file || !input->disk->read(input->file, data, size, offset, error))
+    if ((!input->file && !open_stored(input, error)) ||
+        !input->disk->read(input->file, data, size, offset, error))
         return TEXT_FAILED;
-    return *size ? TEXT_MORE : TEXT_END;
+    if (*size == 0)
+        return TEXT_END;
+    if (offset + *size > input->latest.offset + input->latest.fingerprint.size_bytes)
+        input->latest = landmark_of((struct slice){data, *size}, offset);
+    if (!input->earliest.fingerprint.size_bytes)
+        input->earliest = input->latest;
+    return TEXT_MORE;
 }
 
 /* Appends the part of `text`, which lies at `at`, that is within [from, to). */
@@ -31,16 +78,6 @@ static bool agrees(const struct bytes *text, struct fingerprint fingerprint)
 {
     return text->size == fingerprint.size_bytes &&
            (text->size == 0 || hash_bytes(text->data, text->size) == fingerprint.hash);
-}
-
-static enum text_status refuse(const struct file_input *input, const char *what,
-                               struct error *error)
-{
-    error_set(error,
-              "%s: the file was %s after its first %" PRIu64 " bytes were read; put the original "
-              "back, or start over with --fresh",
-              input->path, what, input->offset);
-    return TEXT_FAILED;
 }
 
 /* One step towards `offset`. What it reads past that place, it gives. */

@@ -5,6 +5,12 @@
 #include "operators/connectors/source/source.h"
 #include "operators/connectors/source/text.h"
 
+/* Some bytes as they are stored, by which a file is known again. */
+struct landmark {
+    uint64_t offset;
+    struct fingerprint fingerprint;
+};
+
 struct file_input {
     struct disk *disk;
     const char *path, *encoding;
@@ -15,6 +21,7 @@ struct file_input {
     struct text_stream *text;
     struct bytes first, last; /* what the two fingerprints cover, as far as it has been read */
     bool is_checked;
+    struct landmark earliest, latest; /* of this run's reads, for when a suspended file reopens */
 };
 
 /* As text_read. Until it has got back to its place, it gives nothing and uses `data` as scratch. */

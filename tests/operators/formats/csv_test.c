@@ -61,6 +61,17 @@ TEST(joined_files_may_order_their_columns_differently)
                 "header=true&ignore-parse-errors=true");
 }
 
+TEST(joined_files_may_quote_and_spell_their_headers_differently)
+{
+    CHECK_READS("key,value\na,1\n\"key\",\"value\"\nb,2\n", "a|1\nb|2\n", WORDS);
+    CHECK_READS("\"key\",\"value\"\na,1\nValue,Key\n2,b\n", "a|1\nb|2\n", WORDS);
+    CHECK_READS("key,value\na,1\n\"value\",\"key\"\n2,b\nkey,eulav\n", "a|1\nb|2\neulav|key\n",
+                WORDS);
+    CHECK_READS("first_name,city\na,b\nCity,First Name\nd,c\nFirstName,City\ne,f\n",
+                "a|b\nc|d\ne|f\n", "csv", "first_name STRING, city STRING");
+    CHECK_READS("x,y\na,1\n\"x\",\"y\"\nb,2\n", "a|1\nb|2\n", WORDS, "header=true");
+}
+
 TEST(a_title_above_a_single_string_column_is_pointed_out)
 {
     CHECK_NOTES("Report\nword\na\n", "set 'csv.skip-lines'", "csv", "word STRING");

@@ -166,6 +166,17 @@ TEST(a_key_in_another_case_counts_only_without_an_exact_one)
     CHECK_NOTES("{\"ID\":1}\n{\"Id\":1}", "reading the key", PEOPLE);
 }
 
+TEST(a_key_that_only_resembles_a_column_is_pointed_out)
+{
+    const char *columns = "id INT, user_id INT", *text = "{\"id\":1,\"userId\":2}";
+    CHECK_READS(text, "1|NULL\n", "json", columns);
+    CHECK_NOTES(text, "'userId', which only resembles column 'user_id'", "json", columns);
+    CHECK_NOTES("{\"id\":1,\"user_id\":2}", "'user_id', which only resembles column 'userId'",
+                "json", "id INT, userId INT");
+    CHECK_NOTES(text, "", "json", columns, .paths = "0");
+    CHECK_NOTES("{\"userId\":1,\"user_id\":2}", "", "json", columns);
+}
+
 TEST(a_record_that_names_no_column_is_pointed_out)
 {
     CHECK_NOTES("{\"data\":[{\"id\":1}]}", "such as 'data', but none names a column", PEOPLE);
