@@ -107,6 +107,17 @@ static void split(struct index *index, struct segment *segment, uint64_t hash)
     }
 }
 
+void index_reserve(struct index *index, uint64_t count)
+{
+    for (uint32_t depth = 0; (uint64_t)SPLIT_LEAST_ENTRIES << depth < count; depth++) {
+        for (uint64_t place = 0; place < 1ULL << depth; place++) {
+            uint64_t hash = place << INDEX_FRAGMENT_BITS;
+            if (index_segment(index, hash)->depth == depth)
+                split(index, index_segment(index, hash), hash);
+        }
+    }
+}
+
 static bool is_crowded(const struct segment *segment)
 {
     uint32_t count = 0;

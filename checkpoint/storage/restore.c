@@ -87,6 +87,21 @@ static bool take_block(void *context, const struct block_header *header, struct 
     return true;
 }
 
+/* Splitting a segment visits its entries, which would cost as much as loading them. */
+static void reserve_tables(const struct store *store, const struct manifest *manifest,
+                           const struct manifest_node *saved)
+{
+    uint64_t most_entries = 0, own_groups = store->last_group - store->first_group + 1U;
+    for (uint32_t i = 0; i < manifest->file_count; i++)
+        most_entries += manifest->files[i].size_bytes / RECORD_LEAST_OVERHEAD;
+    for (uint32_t i = 0; i < saved->table_count; i++) {
+        struct table *table = find_table(store, saved->tables[i].stream);
+        uint64_t count = MIN(saved->tables[i].entry_count, most_entries);
+        if (table)
+            index_reserve(&table->index, count * own_groups / manifest->group_count);
+    }
+}
+
 bool restore_task(struct task *task, struct folder folder, const struct manifest *manifest,
                   const struct match *match, struct error *error)
 {
@@ -95,6 +110,11 @@ bool restore_task(struct task *task, struct folder folder, const struct manifest
     for (uint32_t i = 0; saved && i < saved->floor_count; i++) {
         timeline_divide(&task->timeline, saved->floors[i]);
         timeline_raise(&task->timeline, saved->floors[i]);
+    }
+    for (uint32_t i = 0; i < task->instance_count; i++) {
+        const struct manifest_node *node = match->nodes[task->instances[i]->op.node->index].saved;
+        if (node)
+            reserve_tables(&task->store, manifest, node);
     }
     return checkpoint_read(folder, manifest,
                            &(struct block_visitor){wants_block, take_block, &restorer}, error);

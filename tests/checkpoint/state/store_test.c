@@ -124,3 +124,22 @@ TEST(expiry_frees_entries_in_slices_and_spares_those_renewed)
     CHECK(table_find(rig.table, key_of(&(uint32_t){7})));
     rig_close(&rig);
 }
+
+TEST(a_reserved_index_keeps_its_entries_and_has_room_for_the_rest)
+{
+    static uint64_t model[KEYS];
+    uint64_t random = 1;
+    struct rig rig;
+    rig_open(&rig, 0);
+    while (table_count(rig.table) < KEYS / 10)
+        change_one(&rig, model, &random);
+    index_reserve(&rig.table->index, KEYS);
+    CHECK(agrees(rig.table, model));
+    size_t reserved = rig.table->index.segment_count;
+    CHECK(reserved * SEGMENT_SLOTS < 4 * KEYS);
+    while (table_count(rig.table) < KEYS * 2 / 3)
+        change_one(&rig, model, &random);
+    CHECK(agrees(rig.table, model));
+    CHECK_INT(rig.table->index.segment_count, reserved);
+    rig_close(&rig);
+}
