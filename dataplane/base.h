@@ -88,3 +88,10 @@ static inline void counter_add(counter *figure, uint64_t amount)
 {
     counter_set(figure, counter_get(figure) + amount);
 }
+
+/* GCC drops the calls of a function that only prefetches, unless it holds something volatile. */
+static inline void prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}

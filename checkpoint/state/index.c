@@ -69,7 +69,7 @@ uint32_t segment_entries(const struct segment *segment, struct entry *entries[SE
         count += segment->slots[place] != 0;
     }
     for (uint32_t i = 0; i < count; i++)
-        __builtin_prefetch(entries[i]);
+        prefetch(entries[i]);
     return count;
 }
 
@@ -86,8 +86,8 @@ static uint64_t slot_for(const struct entry *entry, uint64_t hash)
     return hash << INDEX_ADDRESS_BITS | (uintptr_t)entry >> 3;
 }
 
-/* `hash` is that of any key that belongs to the segment. */
-static void split(struct index *index, struct segment *segment, uint64_t hash)
+/* Gives half of a segment's hashes to a new one. `hash` is any of them. */
+static struct segment *add_sibling(struct index *index, struct segment *segment, uint64_t hash)
 {
     uint64_t bit = 1ULL << segment->depth;
     if (bit > index->mask)
@@ -96,7 +96,13 @@ static void split(struct index *index, struct segment *segment, uint64_t hash)
     uint64_t first = ((hash >> INDEX_FRAGMENT_BITS) & (bit - 1)) | bit;
     for (uint64_t place = first; place <= index->mask; place += bit * 2)
         point(index, place, sibling);
+    return sibling;
+}
 
+static void split(struct index *index, struct segment *segment, uint64_t hash)
+{
+    uint64_t bit = 1ULL << segment->depth;
+    struct segment *sibling = add_sibling(index, segment, hash);
     struct entry *entries[SEGMENT_SLOTS];
     uint32_t count = segment_entries(segment, entries);
     memset(segment->slots, 0, sizeof segment->slots);
@@ -109,11 +115,13 @@ static void split(struct index *index, struct segment *segment, uint64_t hash)
 
 void index_reserve(struct index *index, uint64_t count)
 {
+    struct entry *entries[SEGMENT_SLOTS];
+    if (index->segment_count > 1 || segment_entries(index->first, entries))
+        return;
     for (uint32_t depth = 0; (uint64_t)SPLIT_LEAST_ENTRIES << depth < count; depth++) {
         for (uint64_t place = 0; place < 1ULL << depth; place++) {
             uint64_t hash = place << INDEX_FRAGMENT_BITS;
-            if (index_segment(index, hash)->depth == depth)
-                split(index, index_segment(index, hash), hash);
+            add_sibling(index, index_segment(index, hash), hash);
         }
     }
 }

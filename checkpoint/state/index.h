@@ -40,7 +40,8 @@ struct index {
 void index_init(struct index *index);
 /* Leaves the entries alone. */
 void index_free(struct index *index);
-/* Makes at once the segments that about `count` entries will need, so it is only for a restore. */
+/* Gives an unused index the segments that about `count` entries will need. It makes them all at
+ * once, so it is only for a restore. */
 void index_reserve(struct index *index, uint64_t count);
 void index_insert(struct index *index, struct entry *entry, uint64_t hash);
 void index_remove(struct index *index, const struct entry *entry, uint64_t hash);

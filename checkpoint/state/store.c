@@ -159,8 +159,8 @@ static void save_some_entries(struct table *table, struct dirty_list *list)
         if (list->count >= SAVE_BATCH) {
             const char *ahead = (const char *)*dirty_slot(list, list->count - SAVE_BATCH);
             if (ahead) {
-                __builtin_prefetch(ahead, 1);
-                __builtin_prefetch(ahead + 47);
+                prefetch(ahead);
+                prefetch(ahead + 47);
             }
         }
         if (entry)
@@ -259,7 +259,7 @@ static uint32_t expire_in_segment(struct table *table, uint32_t budget)
     uint32_t end = MIN(scan->place + 2 * SAVE_BATCH, SEGMENT_SLOTS), spent = SAVE_BATCH;
     for (uint32_t place = scan->place; place < end; place++) {
         if (slots[place])
-            __builtin_prefetch((const int64_t *)slot_entry(slots[place]) - 1);
+            prefetch((const int64_t *)slot_entry(slots[place]) - 1);
     }
     do {
         struct entry *entry = slot_entry(slots[scan->place]);

@@ -7,7 +7,8 @@
 #include "dataplane/hash.h"
 #include "dataplane/memory.h"
 
-#define LOAD_BATCH 256
+#define LOAD_BATCH 512
+#define LOAD_LEAD 16 /* how many records ahead of its use a cache line is asked for */
 
 static uint64_t hash_seeds[2] = {0x243f6a8885a308d3ULL, 0x13198a2e03707344ULL};
 
@@ -52,6 +53,27 @@ uint64_t table_hash(struct slice key)
     return hash_key(key);
 }
 
+/* With the next line, where a probe for an absent key often ends. */
+static inline void prefetch_place(const struct index *index, uint64_t hash)
+{
+    const uint64_t *home = &index_segment(index, hash)->slots[slot_home(hash)];
+    prefetch(home);
+    prefetch(home + 6);
+}
+
+static inline void prefetch_entry(const struct index *index, uint64_t hash)
+{
+    const uint64_t *slots = index_segment(index, hash)->slots;
+    uint32_t place = slot_home(hash);
+    while (slots[place] && !slot_matches(slots[place], hash))
+        place++;
+    if (slots[place]) {
+        const char *entry = (const char *)slot_entry(slots[place]);
+        prefetch(entry);
+        prefetch(entry + 47);
+    }
+}
+
 /* Two passes, so that all the misses of each overlap. */
 void table_prefetch(struct table *table, const struct slice *keys, uint32_t count, uint64_t *hashes)
 {
@@ -61,18 +83,9 @@ void table_prefetch(struct table *table, const struct slice *keys, uint32_t coun
     if (index->segment_count < 8 || count < 2)
         return;
     for (uint32_t i = 0; i < count; i++)
-        __builtin_prefetch(&index_segment(index, hashes[i])->slots[slot_home(hashes[i])]);
-    for (uint32_t i = 0; i < count; i++) {
-        const uint64_t *slots = index_segment(index, hashes[i])->slots;
-        uint32_t place = slot_home(hashes[i]);
-        while (slots[place] && !slot_matches(slots[place], hashes[i]))
-            place++;
-        if (slots[place]) {
-            const char *entry = (const char *)slot_entry(slots[place]);
-            __builtin_prefetch(entry);
-            __builtin_prefetch(entry + 47);
-        }
-    }
+        prefetch(&index_segment(index, hashes[i])->slots[slot_home(hashes[i])]);
+    for (uint32_t i = 0; i < count; i++)
+        prefetch_entry(index, hashes[i]);
 }
 
 void table_prefetch_places(struct table *table, const struct slice *keys, uint32_t count,
@@ -80,9 +93,7 @@ void table_prefetch_places(struct table *table, const struct slice *keys, uint32
 {
     for (uint32_t i = 0; i < count; i++) {
         hashes[i] = table_hash(keys[i]);
-        const struct segment *segment = index_segment(&table->index, hashes[i]);
-        __builtin_prefetch(&segment->slots[slot_home(hashes[i])]);
-        __builtin_prefetch(&segment->slots[slot_home(hashes[i]) + 6]);
+        prefetch_place(&table->index, hashes[i]);
     }
 }
 
@@ -315,10 +326,26 @@ static void load_record(struct table *table, const struct block_header *header,
     }
 }
 
+/* The misses of later records overlap with the work on this one. A stretch of the log tends to hold
+ * either new keys, which have no entry to fetch, or changes. */
+static void load_records(struct table *table, const struct block_header *header,
+                         const struct record *records, const uint64_t *hashes, uint32_t count)
+{
+    size_t count_before = table->count;
+    for (uint32_t i = 0; i < MIN(count, 2 * LOAD_LEAD); i++)
+        prefetch_place(&table->index, hashes[i]);
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + 2 * LOAD_LEAD < count)
+            prefetch_place(&table->index, hashes[i + 2 * LOAD_LEAD]);
+        if (i + LOAD_LEAD < count && table->count != count_before + i)
+            prefetch_entry(&table->index, hashes[i + LOAD_LEAD]);
+        load_record(table, header, &records[i], hashes[i]);
+    }
+}
+
 bool table_load(struct table *table, const struct block_header *header, struct slice payload)
 {
     struct record records[LOAD_BATCH];
-    struct slice keys[LOAD_BATCH];
     uint64_t hashes[LOAD_BATCH];
     while (payload.size) {
         uint32_t count = 0;
@@ -326,13 +353,11 @@ bool table_load(struct table *table, const struct block_header *header, struct s
             struct record *record = &records[count];
             if (!record_read(&payload, header->kind, record))
                 return false;
-            keys[count] = record->key;
+            hashes[count] = hash_key(record->key);
             count += record->group >= table->store->first_group &&
                      record->group <= table->store->last_group;
         }
-        table_prefetch(table, keys, count, hashes);
-        for (uint32_t i = 0; i < count; i++)
-            load_record(table, header, &records[i], hashes[i]);
+        load_records(table, header, records, hashes, count);
     }
     return true;
 }

@@ -180,7 +180,7 @@ struct timer *timers_due(struct timers *timers, int64_t *time_ms)
     if (time_ms)
         *time_ms = bucket->time_ms;
     struct link *link = bucket->timers.next;
-    __builtin_prefetch(link->next);
+    prefetch(link->next);
     return CONTAINER_OF(link, struct timer, link);
 }
 

@@ -337,8 +337,8 @@ void accumulators_prefetch(const struct accumulators *set, struct entry *const *
             const char *root =
                 (const char *)shelf_tree(&set->shelf, owners[i], &self->elements)->root;
             if (root) {
-                __builtin_prefetch(root);
-                __builtin_prefetch(root + CACHE_LINE_BYTES);
+                prefetch(root);
+                prefetch(root + CACHE_LINE_BYTES);
             }
         }
     }

@@ -243,8 +243,8 @@ static void prefetch_candidates(const struct call *call)
         const struct bucket *bucket = call->arrivals.buckets[row];
         const struct entry *first = bucket ? rack_first(others, bucket) : NULL;
         if (first) {
-            __builtin_prefetch(entry_links(others->table, first));
-            __builtin_prefetch((const char *)entry_value(first) + CACHE_LINE_BYTES / 2);
+            prefetch(entry_links(others->table, first));
+            prefetch((const char *)entry_value(first) + CACHE_LINE_BYTES / 2);
         }
     }
 }

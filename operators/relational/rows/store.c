@@ -255,7 +255,7 @@ struct arrivals arrivals_open(struct rack *rack, const struct batch *batch)
     for (uint32_t row = 0; row < batch->rows; row++) {
         arrivals.buckets[row] = find_bucket(store, arrivals.keys[row], arrivals.hashes[row]);
         if (arrivals.buckets[row])
-            __builtin_prefetch(arrivals.buckets[row]);
+            prefetch(arrivals.buckets[row]);
     }
     return arrivals;
 }
@@ -445,7 +445,7 @@ static void relink_rack(struct rack *rack)
     struct bytes key = {0};
     bytes_reserve(&key, 1);
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(rows[MIN(i + 8, count - 1)].entry);
+        prefetch(rows[MIN(i + 8, count - 1)].entry);
         relink_row(rack, rows[i].entry, decoded, &key);
     }
     bytes_free(&key);

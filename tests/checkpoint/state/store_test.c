@@ -125,16 +125,26 @@ TEST(expiry_frees_entries_in_slices_and_spares_those_renewed)
     rig_close(&rig);
 }
 
-TEST(a_reserved_index_keeps_its_entries_and_has_room_for_the_rest)
+TEST(reserving_leaves_a_used_index_alone)
 {
     static uint64_t model[KEYS];
     uint64_t random = 1;
     struct rig rig;
     rig_open(&rig, 0);
-    while (table_count(rig.table) < KEYS / 10)
+    while (table_count(rig.table) < 100)
         change_one(&rig, model, &random);
     index_reserve(&rig.table->index, KEYS);
     CHECK(agrees(rig.table, model));
+    rig_close(&rig);
+}
+
+TEST(a_reserved_index_has_room_for_its_entries)
+{
+    static uint64_t model[KEYS];
+    uint64_t random = 1;
+    struct rig rig;
+    rig_open(&rig, 0);
+    index_reserve(&rig.table->index, KEYS);
     size_t reserved = rig.table->index.segment_count;
     CHECK(reserved * SEGMENT_SLOTS < 4 * KEYS);
     while (table_count(rig.table) < KEYS * 2 / 3)
