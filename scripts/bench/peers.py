@@ -28,7 +28,7 @@ WEIR = str(Path(os.environ.get("WEIR", HERE.parent.parent / "build" / "weir")).r
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 FLINK_VERSION = "2.2.0"
 
-FLINK_JVM = ("-XX:+UseParallelGC", "-Xms2g", "-Xmx12g")
+FLINK_JVM = ("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms2g", "-Xmx12g")
 FLINK_SETTINGS = {
     "state.backend.type": "hashmap",
     "pipeline.object-reuse": "true",

@@ -1,5 +1,6 @@
 #include "operators/expression/functions/string_text.h"
 
+#include <emmintrin.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -81,15 +82,29 @@ size_t text_offset(struct slice text, uint64_t count)
     return MIN(offset, text.size);
 }
 
+/* A separator is mostly near, and then a call of memchr costs more than its search. */
+static inline const char *find_byte(const char *at, size_t size, char byte)
+{
+    if (size >= sizeof(__m128i)) {
+        __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), _mm_set1_epi8(byte));
+        uint32_t bits = (uint32_t)_mm_movemask_epi8(same);
+        if (bits)
+            return at + __builtin_ctz(bits);
+    }
+    return memchr(at, byte, size);
+}
+
 size_t text_find(struct slice text, struct slice needle, size_t start)
 {
     if (start > text.size || text.size - start < needle.size)
         return TEXT_NOT_FOUND;
     if (!needle.size)
         return start;
-    const char *found =
-        needle.size == 1 ? memchr(text.data + start, *needle.data, text.size - start)
-                         : memmem(text.data + start, text.size - start, needle.data, needle.size);
+    const char *at = text.data + start, *found;
+    if (needle.size == 1)
+        found = find_byte(at, text.size - start, *needle.data);
+    else
+        found = memmem(at, text.size - start, needle.data, needle.size);
     return found ? (size_t)(found - text.data) : TEXT_NOT_FOUND;
 }
 

@@ -75,6 +75,25 @@ static const uint8_t *find_skipped(struct arena *scratch, const struct accumulat
     return skipped;
 }
 
+/* The changes that concern a call. Listed without a branch, since a FILTER is hard to predict. */
+struct picks {
+    uint32_t count;
+    uint32_t *places; /* in the list of changes */
+};
+
+static struct picks pick_changes(struct arena *scratch, const struct changes *changes,
+                                 const uint8_t *skipped)
+{
+    struct picks picks = {0, arena_alloc(scratch, changes->count * sizeof(uint32_t))};
+    const uint16_t *rows = changes->rows;
+    const uint8_t *actions = changes->actions;
+    for (uint32_t i = 0, count = changes->count; i < count; i++) {
+        picks.places[picks.count] = i;
+        picks.count += !skipped[rows[i]] | (actions[i] == ACTION_CLEAR);
+    }
+    return picks;
+}
+
 static void clear(struct accumulators *set, const struct accumulator *self, struct entry *owner)
 {
     if (self->distinct)
@@ -110,7 +129,11 @@ SLOT_INLINE void apply_plain(enum slot_kind kind, struct accumulators *set,
     const struct column trace = trace_column ? *trace_column : (struct column){0};
     const uint8_t *skipped = find_skipped(set->shelf.op->scratch, original, changes.batch);
     const void *data = kind == SLOT_COUNT ? NULL : changes.batch->columns[self.call->args[0]].data;
-    for (uint32_t i = 0; i < changes.count; i++) {
+    struct picks picks = {changes.count};
+    if (!trace_column && self.call->filter != NO_COLUMN)
+        picks = pick_changes(set->shelf.op->scratch, list, skipped);
+    for (uint32_t pick = 0; pick < picks.count; pick++) {
+        uint32_t i = picks.places ? picks.places[pick] : pick;
         struct entry *owner = changes.owners[i];
         uint32_t row = changes.rows[i];
         uint8_t action = changes.actions[i];
@@ -248,28 +271,42 @@ struct shared_batch {
     struct entry **elements;      /* by change, as far as known */
 };
 
-static void apply_shared(struct accumulators *set, uint32_t call, const struct changes *changes,
-                         struct column *trace, struct shared_batch *shared)
+/* Finds or makes the elements of those picks that no earlier call has needed. */
+static void obtain_shared(struct accumulators *set, const struct accumulator *self,
+                          const struct changes *changes, struct picks picks,
+                          struct shared_batch *shared)
 {
-    const struct accumulator *self = &set->each[call];
     struct arena *scratch = set->shelf.op->scratch;
     if (!shared->payloads) {
         shared->payloads =
             rows_encode(scratch, changes->batch, (struct column_list){1, self->call->args});
         shared->elements = ARENA_NEW(scratch, struct entry *, changes->count);
     }
-    const uint8_t *skipped = find_skipped(scratch, self, changes->batch);
-    struct slice *unknown = arena_alloc(scratch, changes->count * sizeof *unknown);
-    for (uint32_t i = 0; i < changes->count; i++) {
-        uint32_t row = changes->rows[i];
-        unknown[i] =
-            skipped[row] || shared->elements[i] ? (struct slice){0} : shared->payloads[row];
+    struct slice *unknown = NULL;
+    for (uint32_t pick = 0; pick < picks.count; pick++) {
+        uint32_t i = picks.places[pick];
+        if (shared->elements[i])
+            continue;
+        if (!unknown)
+            unknown = ARENA_NEW(scratch, struct slice, changes->count);
+        unknown[i] = shared->payloads[changes->rows[i]];
     }
-    shelf_obtain(&set->shelf, &self->seen_by->seen, changes->owners, unknown, changes->count,
-                 shared->elements);
-    for (uint32_t i = 0; i < changes->count; i++) {
+    if (unknown)
+        shelf_obtain(&set->shelf, &self->seen_by->seen, changes->owners, unknown, changes->count,
+                     shared->elements);
+}
+
+static void apply_shared(struct accumulators *set, uint32_t call, const struct changes *changes,
+                         struct column *trace, struct shared_batch *shared)
+{
+    const struct accumulator *self = &set->each[call];
+    struct arena *scratch = set->shelf.op->scratch;
+    const uint8_t *skipped = find_skipped(scratch, self, changes->batch);
+    struct picks picks = pick_changes(scratch, changes, skipped);
+    obtain_shared(set, self, changes, picks, shared);
+    for (uint32_t step = 0; step < (trace ? changes->count : picks.count); step++) {
+        uint32_t i = trace ? step : picks.places[step], row = changes->rows[i];
         struct entry *owner = changes->owners[i];
-        uint32_t row = changes->rows[i];
         if (trace)
             column_set(trace, 2 * i, accumulators_result(set, owner, call));
         if (!skipped[row] && claim_element(set, self, shared->elements[i]))
