@@ -60,6 +60,16 @@ def median_run(runs: Sequence[Run]) -> Run:
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
+def describe(run: Run, rows: int) -> str:
+    return f"{rows / run.seconds / 1e6:9.2f} {run.peak_bytes >> 20:6} {run.checkpoints:5}"
+
+
+def side_by_side(ours: Run, theirs: Run, rows: int) -> str:
+    """Both runs, then weir's speed and memory as multiples of the peer's."""
+    speed, memory = theirs.seconds / ours.seconds, ours.peak_bytes / theirs.peak_bytes
+    return f"{describe(ours, rows)} {describe(theirs, rows)} {speed:6.1f} {memory:7.2f}"
+
+
 def changelog_sink(folder: str) -> str:
     """The options of a table that `final_table` reads."""
     return f"'connector' = 'filesystem', 'path' = '{folder}', 'format' = 'debezium-json'"
