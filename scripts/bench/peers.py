@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import Pipe, Process
@@ -28,7 +28,7 @@ WEIR = str(Path(os.environ.get("WEIR", HERE.parent.parent / "build" / "weir")).r
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 FLINK_VERSION = "2.2.0"
 
-FLINK_JVM = ("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms2g", "-Xmx12g")
+FLINK_JVM = ("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms12g", "-Xmx12g")
 FLINK_SETTINGS = {
     "state.backend.type": "hashmap",
     "pipeline.object-reuse": "true",
@@ -47,6 +47,8 @@ FLINK_SETTINGS = {
     "taskmanager.bind-host": "127.0.0.1",
     "taskmanager.host": "127.0.0.1",
 }
+NO_MINI_BATCH = {"table.exec.mini-batch.enabled": "false"}
+SPLIT_DISTINCT = {"table.optimizer.distinct-agg.split.enabled": "true"}
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,13 @@ def run_weir(sql: str, parallelism: int, settings: Mapping[str, str] | None = No
         seconds = ended - started
         ids = [int(path.name[4:]) for path in Path(folder, "checkpoints").glob("chk-*")]
         return Run(seconds, max(ids, default=0), int(peak.read_text()) * 1024)
+
+
+def tune_flink(query: str, trial: Callable[[dict[str, str]], Run]) -> dict[str, str]:
+    """Warms Flink up, then tries the settings whose worth depends on the query and the machine."""
+    trial({})
+    choices = [{}, NO_MINI_BATCH, *([SPLIT_DISTINCT] if "DISTINCT" in query else [])]
+    return min(choices, key=lambda settings: trial(settings).seconds)
 
 
 def flink_jars() -> list[Path]:
