@@ -211,7 +211,18 @@ bool store_save(struct store *store, uint32_t budget)
     return true;
 }
 
-/* The two walks below take a segment in one go: a few microseconds, with its misses overlapped. */
+/* Entries move within a segment, so the sweep must take it in one go. Its cache misses would make
+ * that a long step, so they are met beforehand, a few at a time. */
+static void warm_segment(struct sweep *sweep)
+{
+    const uint64_t *slots = sweep->segment->slots;
+    uint32_t end = MIN(sweep->warmed + 2 * SAVE_BATCH, SEGMENT_SLOTS);
+    for (; sweep->warmed < end; sweep->warmed++) {
+        if (slots[sweep->warmed])
+            prefetch(slot_entry(slots[sweep->warmed]));
+    }
+}
+
 static uint32_t sweep_segment(struct table *table, struct sweep *sweep)
 {
     struct entry *entries[SEGMENT_SLOTS];
@@ -239,7 +250,13 @@ bool store_sweep(struct store *store, uint64_t cutoff, bool hurry, uint32_t budg
         struct table *table = store->tables[sweep->table];
         if (!sweep->segment)
             sweep->segment = table->index.first;
+        if (sweep->warmed < SEGMENT_SLOTS) {
+            warm_segment(sweep);
+            spent += SAVE_BATCH;
+            continue;
+        }
         uint32_t count = sweep_segment(table, sweep);
+        sweep->warmed = 0;
         sweep->credit -= count;
         spent += count + SAVE_BATCH;
         sweep->segment = sweep->segment->next;

@@ -54,6 +54,7 @@ struct sweep {
     struct segment *segment;
     uint64_t marked; /* entries, since the last save */
     int64_t credit;  /* entries that it may still look at in this epoch */
+    uint32_t warmed; /* how many of the segment's slots have had their entry prefetched */
 };
 
 struct store {

@@ -5,8 +5,9 @@
 #define WALL_CLOCK_STALE_NS (200 * NS_PER_US)
 /* Background work gets an entry's worth (some 25 ns) for every 100 ns since its last slice. So it
  * has a share however busy the worker is, and a slice is a microsecond long when the load is low.
- */
+ * That time is a running average: a long slice after one stall would only lengthen the stall. */
 #define TENDING_NS_PER_ENTRY 100
+#define TENDING_AVERAGED_STEPS 32
 #define TENDING_LEAST_ENTRIES 32
 #define TENDING_MOST_ENTRIES 2048
 
@@ -158,7 +159,9 @@ static bool tend_store(struct task *task, bool may_change)
 {
     struct store *store = &task->store;
     const struct barrier *barrier = &task->run->barrier;
-    int64_t share = (task->now_ns - task->tended_ns) / TENDING_NS_PER_ENTRY;
+    int64_t gap_ns = MIN(task->now_ns - task->tended_ns, NS_PER_MS);
+    task->tending_gap_ns += (gap_ns - task->tending_gap_ns) / TENDING_AVERAGED_STEPS;
+    int64_t share = task->tending_gap_ns / TENDING_NS_PER_ENTRY;
     uint32_t budget = (uint32_t)MIN(MAX(share, TENDING_LEAST_ENTRIES), TENDING_MOST_ENTRIES);
     bool tended = may_change && store->has_ttl && store_expire(store, budget);
     if (store->blocks) {
