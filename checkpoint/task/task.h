@@ -94,7 +94,7 @@ struct task {
     struct arena scratch;
 
     int64_t now_ns, wall_due_ns;
-    int64_t tended_ns; /* when the last slice of background work ended */
+    int64_t tended_ns;      /* when the last slice of background work ended */
     int64_t tending_gap_ns; /* the usual time between two slices of background work */
     struct progress progress;
     int64_t watermark_delay_ms, watermark_limit_ms;
