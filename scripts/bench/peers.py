@@ -136,7 +136,9 @@ def run_weir(sql: str, parallelism: int, settings: Mapping[str, str] | None = No
 def tune_flink(query: str, trial: Callable[[dict[str, str]], Run]) -> dict[str, str]:
     """Warms Flink up, then tries the settings whose worth depends on the query and the machine."""
     trial({})
-    choices = [{}, NO_MINI_BATCH, *([SPLIT_DISTINCT] if "DISTINCT" in query else [])]
+    choices: list[dict[str, str]] = [{}, NO_MINI_BATCH]
+    if "DISTINCT" in query:
+        choices.append(SPLIT_DISTINCT)
     return min(choices, key=lambda settings: trial(settings).seconds)
 
 
