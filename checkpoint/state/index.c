@@ -3,6 +3,10 @@
 #include "dataplane/memory.h"
 
 #define LONG_PROBE_SLOTS 56
+/* A probe that ends here counts as long too, so that the segment splits before it overflows. */
+#define LATE_PLACE (SEGMENT_SLOTS - 12)
+/* Enough to keep up when splits come thickest, which is one for about 120 inserts. */
+#define MARKED_SLOTS_PER_INSERT 12
 /* A long probe in a segment with fewer entries is bad luck, which churn would meet in the end. */
 #define SPLIT_LEAST_ENTRIES (SEGMENT_HOMES * 2 / 3)
 
@@ -73,6 +77,25 @@ uint32_t segment_entries(const struct segment *segment, struct entry *entries[SE
     return count;
 }
 
+uint32_t segment_walk_on(struct segment_walk *walk, uint32_t width, uint64_t **slots)
+{
+    uint64_t *top = &walk->segment->slots[SEGMENT_SLOTS - 1];
+    uint32_t count = 0, given = walk->given, fetched = walk->fetched;
+    for (; given < fetched; given++) {
+        slots[count] = top - given;
+        count += *(top - given) != 0;
+    }
+    for (uint32_t end = MIN(fetched + width, SEGMENT_SLOTS); fetched < end; fetched++) {
+        uint64_t slot = *(top - fetched);
+        /* A prefetch of address zero would cost a walk of the page tables. */
+        const char *entry = slot ? (const char *)slot_entry(slot) : (const char *)top;
+        prefetch(entry);
+        prefetch(entry + (slot ? 47 : 0));
+    }
+    *walk = (struct segment_walk){walk->segment, fetched, given};
+    return count;
+}
+
 static uint32_t free_place(const struct segment *segment, uint64_t hash)
 {
     uint32_t place = slot_home(hash);
@@ -81,9 +104,10 @@ static uint32_t free_place(const struct segment *segment, uint64_t hash)
     return place;
 }
 
-static uint64_t slot_for(const struct entry *entry, uint64_t hash)
+static void mark(const struct segment *segment, uint64_t *slot, uint64_t hash)
 {
-    return hash << INDEX_ADDRESS_BITS | (uintptr_t)entry >> 3;
+    bool leaves = hash >> INDEX_FRAGMENT_BITS >> segment->depth & 1;
+    *slot = (*slot & ~SLOT_LEAVES) | (leaves ? SLOT_LEAVES : 0);
 }
 
 /* Gives half of a segment's hashes to a new one. `hash` is any of them. */
@@ -99,17 +123,39 @@ static struct segment *add_sibling(struct index *index, struct segment *segment,
     return sibling;
 }
 
+/* Every slot must be marked. They are placed in their old order, so none lands higher. */
 static void split(struct index *index, struct segment *segment, uint64_t hash)
 {
-    uint64_t bit = 1ULL << segment->depth;
-    struct segment *sibling = add_sibling(index, segment, hash);
-    struct entry *entries[SEGMENT_SLOTS];
-    uint32_t count = segment_entries(segment, entries);
+    struct segment *halves[] = {segment, add_sibling(index, segment, hash)};
+    uint64_t used[SEGMENT_SLOTS];
+    uint32_t count = 0;
+    for (uint32_t place = 0; place < SEGMENT_SLOTS; place++) {
+        used[count] = segment->slots[place];
+        count += segment->slots[place] != 0;
+    }
     memset(segment->slots, 0, sizeof segment->slots);
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t own = table_hash(entry_key(entries[i]));
-        struct segment *half = (own >> INDEX_FRAGMENT_BITS) & bit ? sibling : segment;
-        half->slots[free_place(half, own)] = slot_for(entries[i], own);
+        struct segment *half = halves[!!(used[i] & SLOT_LEAVES)];
+        half->slots[free_place(half, used[i] >> INDEX_ADDRESS_BITS)] = used[i];
+    }
+}
+
+static void begin_marking(struct index *index, struct segment *segment, uint64_t hash)
+{
+    index->marking = (struct segment_walk){segment};
+    index->marking_hash = hash;
+}
+
+static void mark_some(struct index *index)
+{
+    struct segment_walk *walk = &index->marking;
+    uint64_t *slots[MARKED_SLOTS_PER_INSERT];
+    uint32_t count = segment_walk_on(walk, COUNT_OF(slots), slots);
+    for (uint32_t i = 0; i < count; i++)
+        mark(walk->segment, slots[i], table_hash(entry_key(slot_entry(*slots[i]))));
+    if (walk->given == SEGMENT_SLOTS) {
+        split(index, walk->segment, index->marking_hash);
+        walk->segment = NULL;
     }
 }
 
@@ -140,14 +186,20 @@ void index_insert(struct index *index, struct entry *entry, uint64_t hash)
     if (index->copied <= index->mask)
         copy_one(index);
     for (;;) {
+        if (index->marking.segment)
+            mark_some(index);
         struct segment *segment = index_segment(index, hash);
         uint32_t place = free_place(segment, hash);
-        if (LIKELY(place + 1 < SEGMENT_SLOTS &&
-                   (place - slot_home(hash) < LONG_PROBE_SLOTS || !is_crowded(segment)))) {
-            segment->slots[place] = slot_for(entry, hash);
-            return;
-        }
-        split(index, segment, hash);
+        bool is_full = place + 1 == SEGMENT_SLOTS;
+        bool is_long = place - slot_home(hash) >= LONG_PROBE_SLOTS || place >= LATE_PLACE;
+        if (UNLIKELY(is_long) && !index->marking.segment && (is_full || is_crowded(segment)))
+            begin_marking(index, segment, hash);
+        if (UNLIKELY(is_full))
+            continue;
+        segment->slots[place] = hash << INDEX_ADDRESS_BITS | (uintptr_t)entry >> 3;
+        if (UNLIKELY(segment == index->marking.segment))
+            mark(segment, &segment->slots[place], hash);
+        return;
     }
 }
 

@@ -1,14 +1,15 @@
 /* A table's hash index, which grows a segment at a time (extendible hashing).
  *
- *     hash:  | directory: as many bits as its depth, from bit 20 up | tag: 10 | home: 10 |
- *     slot:  | tag and home: 20 | the entry's address, divided by 8: 44 |
+ *     hash:  | directory: as many bits as its depth, from bit 19 up | tag: 9 | home: 10 |
+ *     slot:  | leaves: 1 | tag and home: 19 | the entry's address, divided by 8: 44 |
  *
  * A segment is probed linearly, without wrapping round, and its last slot stays empty. The tag
  * spares nearly all probes a look at the wrong entry. The next directory is built a little with
  * each insert, so that doubling copies nothing.
  *
  * A segment splits when a probe runs long, which is at about three quarters full. It keeps no
- * count, as that would cost each insert a second cache miss.
+ * count, as that would cost each insert a second cache miss. Finding which entries leave costs a
+ * miss for each, so the next inserts mark a few slots each, and the last of them splits it.
  */
 #pragma once
 
@@ -16,17 +17,26 @@
 
 #define SEGMENT_SLOTS 1022 /* with the header, 8 KiB: one of jemalloc's size classes */
 #define SEGMENT_HOMES 1004
-#define INDEX_FRAGMENT_BITS 20
+#define INDEX_FRAGMENT_BITS 19
 #define INDEX_ADDRESS_BITS 44
+#define SLOT_LEAVES (1ULL << 63)
 
 struct segment {
     uint64_t slots[SEGMENT_SLOTS];
-    /* In order of making. A split only moves entries to the last segment, so a walk that takes one
-     * whole segment at a time misses none, whatever happens in between. */
+    /* In order of making. A split only moves entries to the last segment, so a walk that takes them
+     * in this order misses none, whatever happens in between. */
     struct segment *next;
     uint32_t depth;
 };
 static_assert(sizeof(struct segment) <= 8192, "a segment fits its size class");
+
+/* Goes down a segment a slice at a time. No change moves a slot up, so it meets every entry that
+ * stays in the segment, some of them twice. */
+struct segment_walk {
+    struct segment *segment;
+    uint32_t fetched; /* slots, from the top, whose entries have been drawn into the cache */
+    uint32_t given;   /* slots, from the top; SEGMENT_SLOTS at the end */
+};
 
 struct index {
     struct segment **directory;
@@ -35,6 +45,8 @@ struct index {
     uint64_t copied;
     struct segment *first, *last;
     size_t segment_count;
+    struct segment_walk marking; /* of the segment that splits next, if any */
+    uint64_t marking_hash;       /* any of that segment's */
 };
 
 void index_init(struct index *index);
@@ -47,6 +59,9 @@ void index_insert(struct index *index, struct entry *entry, uint64_t hash);
 void index_remove(struct index *index, const struct entry *entry, uint64_t hash);
 /* Lists a segment's entries and draws them into the cache. Returns how many there are. */
 uint32_t segment_entries(const struct segment *segment, struct entry *entries[SEGMENT_SLOTS]);
+/* Lists the used slots, at most `width`, whose entries the call before drew into the cache, and
+ * draws in the next. Returns how many there are. */
+uint32_t segment_walk_on(struct segment_walk *walk, uint32_t width, uint64_t **slots);
 
 static inline struct segment *index_segment(const struct index *index, uint64_t hash)
 {
@@ -60,10 +75,10 @@ static inline uint32_t slot_home(uint64_t hash)
 
 static inline bool slot_matches(uint64_t slot, uint64_t hash)
 {
-    return (slot ^ hash << INDEX_ADDRESS_BITS) >> INDEX_ADDRESS_BITS == 0;
+    return ((slot ^ hash << INDEX_ADDRESS_BITS) & ~SLOT_LEAVES) >> INDEX_ADDRESS_BITS == 0;
 }
 
 static inline struct entry *slot_entry(uint64_t slot)
 {
-    return (struct entry *)(slot << INDEX_FRAGMENT_BITS >> (INDEX_FRAGMENT_BITS - 3));
+    return (struct entry *)((slot & ((1ULL << INDEX_ADDRESS_BITS) - 1)) << 3);
 }

@@ -211,29 +211,18 @@ bool store_save(struct store *store, uint32_t budget)
     return true;
 }
 
-/* Entries move within a segment, so the sweep must take it in one go. Its cache misses would make
- * that a long step, so they are met beforehand, a few at a time. */
-static void warm_segment(struct sweep *sweep)
+static void sweep_some(struct table *table, struct sweep *sweep)
 {
-    const uint64_t *slots = sweep->segment->slots;
-    uint32_t end = MIN(sweep->warmed + 2 * SAVE_BATCH, SEGMENT_SLOTS);
-    for (; sweep->warmed < end; sweep->warmed++) {
-        if (slots[sweep->warmed])
-            prefetch(slot_entry(slots[sweep->warmed]));
-    }
-}
-
-static uint32_t sweep_segment(struct table *table, struct sweep *sweep)
-{
-    struct entry *entries[SEGMENT_SLOTS];
-    uint32_t count = segment_entries(sweep->segment, entries);
+    uint64_t *slots[SAVE_BATCH];
+    uint32_t count = segment_walk_on(&sweep->walk, COUNT_OF(slots), slots);
     for (uint32_t i = 0; i < count; i++) {
-        if (!epoch_is_before((uint32_t)sweep->cutoff, entries[i]->epoch)) {
-            table_touch(table, entries[i]);
+        struct entry *entry = slot_entry(*slots[i]);
+        if (!epoch_is_before((uint32_t)sweep->cutoff, entry->epoch)) {
+            table_touch(table, entry);
             sweep->marked++;
         }
     }
-    return count;
+    sweep->credit -= count;
 }
 
 bool store_sweep(struct store *store, uint64_t cutoff, bool hurry, uint32_t budget)
@@ -242,25 +231,21 @@ bool store_sweep(struct store *store, uint64_t cutoff, bool hurry, uint32_t budg
     if (cutoff > sweep->cutoff) {
         sweep->cutoff = cutoff;
         sweep->table = 0;
-        sweep->segment = NULL;
+        sweep->walk.segment = NULL;
     }
     if (sweep->swept == sweep->cutoff || store->is_saving || (sweep->credit <= 0 && !hurry))
         return false;
-    for (uint32_t spent = 0; spent < budget && sweep->table < store->table_count;) {
+    struct segment_walk *walk = &sweep->walk;
+    for (uint32_t spent = 0; spent < budget && sweep->table < store->table_count;
+         spent += SAVE_BATCH) {
         struct table *table = store->tables[sweep->table];
-        if (!sweep->segment)
-            sweep->segment = table->index.first;
-        if (sweep->warmed < SEGMENT_SLOTS) {
-            warm_segment(sweep);
-            spent += SAVE_BATCH;
-            continue;
+        if (!walk->segment)
+            *walk = (struct segment_walk){table->index.first};
+        sweep_some(table, sweep);
+        if (walk->given == SEGMENT_SLOTS) {
+            *walk = (struct segment_walk){walk->segment->next};
+            sweep->table += !walk->segment;
         }
-        uint32_t count = sweep_segment(table, sweep);
-        sweep->warmed = 0;
-        sweep->credit -= count;
-        spent += count + SAVE_BATCH;
-        sweep->segment = sweep->segment->next;
-        sweep->table += !sweep->segment;
     }
     if (sweep->table == store->table_count)
         sweep->swept = sweep->cutoff;

@@ -51,10 +51,9 @@ struct sweep {
     uint64_t cutoff; /* of the pass that is running, or of the last */
     uint64_t swept;  /* of the last pass that ended */
     uint32_t table;  /* where the pass is */
-    struct segment *segment;
+    struct segment_walk walk;
     uint64_t marked; /* entries, since the last save */
     int64_t credit;  /* entries that it may still look at in this epoch */
-    uint32_t warmed; /* how many of the segment's slots have had their entry prefetched */
 };
 
 struct store {

@@ -153,3 +153,65 @@ TEST(a_reserved_index_has_room_for_its_entries)
     CHECK_INT(rig.table->index.segment_count, reserved);
     rig_close(&rig);
 }
+
+TEST(a_split_is_spread_over_many_inserts)
+{
+    struct rig rig;
+    rig_open(&rig, 0);
+    uint32_t splitting_inserts = 0;
+    for (uint32_t key = 0; key < 10 * KEYS; key++) {
+        table_add(rig.table, key_of(&key), 0, 8);
+        splitting_inserts += rig.table->index.marking.segment != NULL;
+    }
+    CHECK(splitting_inserts > 64 * rig.table->index.segment_count);
+    for (uint32_t key = 0; key < 10 * KEYS; key++)
+        CHECK(table_find(rig.table, key_of(&key)));
+    rig_close(&rig);
+}
+
+TEST(keys_that_overflow_a_segment_split_it_at_once)
+{
+    struct rig rig;
+    rig_open(&rig, 0);
+    uint32_t keys[200];
+    for (uint32_t key = 0, count = 0; count < COUNT_OF(keys); key++) {
+        if (slot_home(table_hash(key_of(&key))) == SEGMENT_HOMES - 1) {
+            table_add(rig.table, key_of(&key), 0, 8);
+            keys[count++] = key;
+        }
+    }
+    for (uint32_t i = 0; i < COUNT_OF(keys); i++)
+        CHECK(table_find(rig.table, key_of(&keys[i])));
+    rig_close(&rig);
+}
+
+static void check_is_swept(UNUSED void *context, struct entry *entry)
+{
+    CHECK_INT(entry->epoch, 2);
+}
+
+/* Deleting and splitting both move slots under the sweep. */
+TEST(a_sweep_misses_no_entry_while_the_index_changes)
+{
+    static uint64_t model[KEYS];
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t random = seed;
+        struct rig rig;
+        rig_open(&rig, 0);
+        memset(model, 0, sizeof model);
+        while (table_count(rig.table) < KEYS / 8)
+            change_one(&rig, model, &random);
+        store_snapshot(&rig.store);
+        while (store_save(&rig.store, 32))
+            ;
+        size_t segments = rig.table->index.segment_count;
+        while (store_sweep(&rig.store, 1, true, 32)) {
+            for (int i = 0; i < 40; i++)
+                change_one(&rig, model, &random);
+        }
+        CHECK(rig.table->index.segment_count > segments);
+        table_each(rig.table, check_is_swept, NULL);
+        CHECK(agrees(rig.table, model));
+        rig_close(&rig);
+    }
+}
