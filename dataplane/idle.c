@@ -26,6 +26,7 @@ void idler_pause(struct idler *idler, bool progressed)
     uint32_t rung = idlers_bell();
     if (!idler->since_ns || rung != idler->bell) {
         idler->since_ns = now_ns;
+        idler->rung_ns = rung == idler->bell ? idler->rung_ns : now_ns;
         idler->bell = rung;
         return;
     }
@@ -34,6 +35,7 @@ void idler_pause(struct idler *idler, bool progressed)
         return;
     int64_t share_ns =
         atomic_load_explicit(&is_dozing, memory_order_relaxed) ? 2 * idle_ns : idle_ns / 4;
+    share_ns = MAX(share_ns, MIN((now_ns - idler->rung_ns) / 8, idler->gathering_ns));
     int64_t limit_ns = idle_limit_ns(idler->longest_sleep_ns);
     idle_sleep(rung, MIN(share_ns, limit_ns));
 }

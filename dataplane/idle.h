@@ -7,7 +7,11 @@
 struct idler {
     int64_t spin_ns; /* before the first sleep; INT64_MAX never to sleep */
     int64_t longest_sleep_ns;
+    /* For work that follows the bell and can pile up a little. Even just after some, it sleeps for
+     * a share of the time since the bell, up to this. */
+    int64_t gathering_ns;
     int64_t since_ns; /* zero while busy */
+    int64_t rung_ns;
     uint32_t bell;
 };
 

@@ -11,7 +11,7 @@
 #include "dataplane/memory.h"
 
 /* The default of 32 MiB outlasts this at any rate at which a worker can fill memory. */
-#define PREFAULT_LONGEST_SLEEP_NS (8 * NS_PER_MS)
+#define PREFAULT_SLEEP_NS (8 * NS_PER_MS)
 
 /* Isolated CPUs are not in a process's inherited affinity, so a named CPU only has to be one that
  * the kernel lets it move to. */
@@ -90,8 +90,11 @@ uint32_t host_worker_of_task(uint32_t task, uint32_t parallelism, uint32_t worke
 static void *keep_memory_ready(UNUSED void *argument)
 {
     prctl(PR_SET_NAME, "weir-prefault");
-    for (struct idler idler = {.longest_sleep_ns = PREFAULT_LONGEST_SLEEP_NS};;)
-        idler_pause(&idler, heap_prefault());
+    for (;;) {
+        uint32_t bell = idlers_bell();
+        if (!heap_prefault())
+            idle_sleep(bell, idle_limit_ns(PREFAULT_SLEEP_NS));
+    }
     return NULL;
 }
 

@@ -13,6 +13,10 @@
 #define WORKER_LONGEST_SLEEP_NS (4 * NS_PER_MS)
 #define SERVICE_LONGEST_SLEEP_NS (5 * NS_PER_MS)
 #define WOKEN_SERVICE_LONGEST_SLEEP_NS (50 * NS_PER_MS)
+/* A task's queue to the writer outlasts this. A writer that woke for each block would keep its CPU
+ * from ever halting, and a host that caps a virtual machine's CPU time then stops the workers too.
+ */
+#define WOKEN_SERVICE_GATHERING_NS NS_PER_MS
 
 struct service_thread {
     pthread_t thread;
@@ -75,9 +79,10 @@ static void *step_service(void *argument)
     char name[16];
     snprintf(name, sizeof name, "weir-%s", service->name);
     prctl(PR_SET_NAME, name);
-    struct idler idler = {.longest_sleep_ns = self->service.is_woken
-                                                  ? WOKEN_SERVICE_LONGEST_SLEEP_NS
-                                                  : SERVICE_LONGEST_SLEEP_NS};
+    struct idler idler = {.longest_sleep_ns = SERVICE_LONGEST_SLEEP_NS};
+    if (self->service.is_woken)
+        idler = (struct idler){.longest_sleep_ns = WOKEN_SERVICE_LONGEST_SLEEP_NS,
+                               .gathering_ns = WOKEN_SERVICE_GATHERING_NS};
     while (!atomic_load(&self->run->stopping))
         idler_pause(&idler, service->step(service->context));
     service->step(service->context);
