@@ -215,3 +215,20 @@ TEST(a_sweep_misses_no_entry_while_the_index_changes)
         rig_close(&rig);
     }
 }
+
+TEST(a_split_moves_no_slot_up)
+{
+    struct rig rig;
+    rig_open(&rig, 0);
+    const struct segment *first = rig.table->index.first;
+    struct segment before;
+    for (uint32_t key = 0; rig.table->index.segment_count == 1; key++) {
+        before = *first;
+        table_add(rig.table, key_of(&key), 0, 8);
+    }
+    for (uint32_t old = 0; old < SEGMENT_SLOTS; old++) {
+        for (uint32_t place = old + 1; before.slots[old] && place < SEGMENT_SLOTS; place++)
+            CHECK(slot_entry(first->slots[place]) != slot_entry(before.slots[old]));
+    }
+    rig_close(&rig);
+}
