@@ -95,3 +95,10 @@ static inline void prefetch(const void *address)
     __builtin_prefetch(address);
     __asm__ volatile("");
 }
+
+/* For a line that is used once, soon. It then pushes less out of the outer caches. */
+static inline void prefetch_once(const void *address)
+{
+    __builtin_prefetch(address, 0, 0);
+    __asm__ volatile("");
+}

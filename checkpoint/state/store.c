@@ -159,8 +159,8 @@ static void save_some_entries(struct table *table, struct dirty_list *list)
         if (list->count >= SAVE_BATCH) {
             const char *ahead = (const char *)*dirty_slot(list, list->count - SAVE_BATCH);
             if (ahead) {
-                prefetch(ahead);
-                prefetch(ahead + 47);
+                prefetch_once(ahead);
+                prefetch_once(ahead + 47);
             }
         }
         if (entry)
