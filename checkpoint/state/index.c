@@ -89,10 +89,11 @@ uint32_t segment_walk_on(struct segment_walk *walk, uint32_t width, uint64_t **s
         uint64_t slot = *(top - fetched);
         /* A prefetch of address zero would cost a walk of the page tables. */
         const char *entry = slot ? (const char *)slot_entry(slot) : (const char *)top;
-        prefetch_once(entry);
-        prefetch_once(entry + (slot ? 47 : 0));
+        prefetch_once(entry + (slot ? walk->offset : 0));
+        prefetch_once(entry + (slot ? walk->offset + 47 : 0));
     }
-    *walk = (struct segment_walk){walk->segment, fetched, given};
+    walk->fetched = fetched;
+    walk->given = given;
     return count;
 }
 

@@ -34,6 +34,7 @@ static_assert(sizeof(struct segment) <= 8192, "a segment fits its size class");
  * stays in the segment, some of them twice. */
 struct segment_walk {
     struct segment *segment;
+    int32_t offset;   /* from an entry to the first byte that is wanted of it */
     uint32_t fetched; /* slots, from the top, whose entries have been drawn into the cache */
     uint32_t given;   /* slots, from the top; SEGMENT_SLOTS at the end */
 };
@@ -62,6 +63,13 @@ uint32_t segment_entries(const struct segment *segment, struct entry *entries[SE
 /* Lists the used slots, at most `width`, whose entries the call before drew into the cache, and
  * draws in the next. Returns how many there are. */
 uint32_t segment_walk_on(struct segment_walk *walk, uint32_t width, uint64_t **slots);
+
+/* Goes on to the next segment, if this one is done. The last is followed by NULL. */
+static inline void segment_walk_cross(struct segment_walk *walk)
+{
+    if (walk->given == SEGMENT_SLOTS)
+        *walk = (struct segment_walk){walk->segment->next, walk->offset};
+}
 
 static inline struct segment *index_segment(const struct index *index, uint64_t hash)
 {

@@ -4,6 +4,7 @@
 #include "dataplane/memory.h"
 
 #define SAVE_BATCH 32
+#define EXPIRY_BATCH 16
 /* A pass then ends within the time that a sixth of the entries take to change, which bounds how
  * far the files grow meanwhile. */
 #define SWEEP_ENTRIES_PER_CHANGE 6
@@ -242,41 +243,31 @@ bool store_sweep(struct store *store, uint64_t cutoff, bool hurry, uint32_t budg
         if (!walk->segment)
             *walk = (struct segment_walk){table->index.first};
         sweep_some(table, sweep);
-        if (walk->given == SEGMENT_SLOTS) {
-            *walk = (struct segment_walk){walk->segment->next};
-            sweep->table += !walk->segment;
-        }
+        segment_walk_cross(walk);
+        sweep->table += !walk->segment;
     }
     if (sweep->table == store->table_count)
         sweep->swept = sweep->cutoff;
     return true;
 }
 
-/* Deleting shifts slots about, and a callback may delete others, so this reads each slot afresh.
- * An entry that slips behind the cursor is found by the next pass. */
-static uint32_t expire_in_segment(struct table *table, uint32_t budget)
+/* Returns the work that it did, in entries. */
+static uint32_t expire_some(struct table *table)
 {
-    struct expiry_scan *scan = &table->expiry;
-    const uint64_t *slots = scan->segment->slots;
-    uint32_t end = MIN(scan->place + 2 * SAVE_BATCH, SEGMENT_SLOTS), spent = SAVE_BATCH;
-    for (uint32_t place = scan->place; place < end; place++) {
-        if (slots[place])
-            prefetch((const int64_t *)slot_entry(slots[place]) - 1);
-    }
-    do {
-        struct entry *entry = slot_entry(slots[scan->place]);
-        if (!entry || !entry_is_expired(table, entry)) {
-            scan->place++;
+    struct segment_walk *walk = &table->expiry.walk;
+    uint64_t *slots[EXPIRY_BATCH];
+    uint32_t count = segment_walk_on(walk, COUNT_OF(slots), slots), spent = EXPIRY_BATCH;
+    for (uint32_t i = 0; i < count; i++) {
+        struct entry *entry = slot_entry(*slots[i]); /* a callback may have emptied the slot */
+        if (!entry || !entry_is_expired(table, entry))
             continue;
-        }
         if (table->options.expire)
             table->options.expire(table->options.context, entry);
         else
             table_delete(table, entry);
         spent += 4;
-    } while (scan->place < end && spent < budget + SAVE_BATCH);
-    if (scan->place == SEGMENT_SLOTS)
-        *scan = (struct expiry_scan){.segment = scan->segment->next, .due_ms = scan->due_ms};
+    }
+    segment_walk_cross(walk);
     return spent;
 }
 
@@ -286,14 +277,16 @@ bool store_expire(struct store *store, uint32_t budget)
         store->expiring_table = (store->expiring_table + 1) % store->table_count;
         struct table *table = store->tables[store->expiring_table];
         struct expiry_scan *scan = &table->expiry;
-        if (table->head.ttl_ms && !scan->segment && table->count && store->now_ms >= scan->due_ms) {
+        struct segment_walk *walk = &scan->walk;
+        if (table->head.ttl_ms && !walk->segment && table->count && store->now_ms >= scan->due_ms) {
             int64_t gap_ms = MIN(table->head.ttl_ms / EXPIRY_PASSES_PER_TTL, EXPIRY_LONGEST_GAP_MS);
-            *scan = (struct expiry_scan){table->index.first, 0, store->now_ms + gap_ms + 1};
+            *walk = (struct segment_walk){table->index.first, .offset = -(int32_t)sizeof(int64_t)};
+            scan->due_ms = store->now_ms + gap_ms + 1;
         }
-        if (!scan->segment)
+        if (!walk->segment)
             continue;
-        for (uint32_t spent = 0; spent < budget && scan->segment;)
-            spent += expire_in_segment(table, budget - spent);
+        for (uint32_t spent = 0; spent < budget && walk->segment;)
+            spent += expire_some(table);
         return true;
     }
     return false;

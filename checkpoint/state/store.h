@@ -28,9 +28,8 @@ struct dirty_list {
 
 /* Where a walk over a table's segments has got to. */
 struct expiry_scan {
-    struct segment *segment; /* NULL between passes */
-    uint32_t place;
-    int64_t due_ms; /* of the next pass */
+    struct segment_walk walk; /* without a segment between passes */
+    int64_t due_ms;           /* of the next pass */
 };
 
 struct table {
