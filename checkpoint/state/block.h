@@ -65,5 +65,6 @@ static inline void block_append(struct block *block, const struct record *record
     block->header.size = (uint32_t)(out - block->payload);
 }
 
-/* Takes one record off the front of a payload. False if the bytes are not a record. */
+/* Takes one record, whose key follows its value, off the front of a payload. False if the bytes are
+ * not a record. */
 bool record_read(struct slice *payload, enum block_kind kind, struct record *record);

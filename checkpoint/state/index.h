@@ -90,3 +90,24 @@ static inline struct entry *slot_entry(uint64_t slot)
 {
     return (struct entry *)((slot & ((1ULL << INDEX_ADDRESS_BITS) - 1)) << 3);
 }
+
+/* With the next line, where a probe for an absent key often ends. */
+static inline void index_prefetch_place(const struct index *index, uint64_t hash)
+{
+    const uint64_t *home = &index_segment(index, hash)->slots[slot_home(hash)];
+    prefetch(home);
+    prefetch(home + 6);
+}
+
+static inline void index_prefetch_entry(const struct index *index, uint64_t hash)
+{
+    const uint64_t *slots = index_segment(index, hash)->slots;
+    uint32_t place = slot_home(hash);
+    while (slots[place] && !slot_matches(slots[place], hash))
+        place++;
+    if (slots[place]) {
+        const char *entry = (const char *)slot_entry(slots[place]);
+        prefetch(entry);
+        prefetch(entry + 47);
+    }
+}

@@ -40,6 +40,8 @@ struct table {
     struct dirty_list dirty[2]; /* by the epoch's parity */
     struct block *saving;       /* values of the closed epoch, being filled */
     struct expiry_scan expiry;
+    struct bin *bins; /* while it is being loaded */
+    size_t bin_count; /* a power of two */
     struct table_options options;
     const char *owner;     /* the operator's name */
     uint32_t stream;       /* its number in blocks and manifests */
@@ -98,11 +100,17 @@ void store_send(struct store *store, struct block *block);
 struct block *store_new_block(const struct store *store, enum block_kind kind, uint32_t stream,
                               size_t size);
 
-/* Applies the records of the store's groups. Blocks must come in order of their epochs. Returns
+/* Takes the records of the store's groups. Blocks must come in order of their epochs. Returns
  * false if the payload is malformed. */
 bool table_load(struct table *table, const struct block_header *header, struct slice payload);
+/* Until this is called, the tables lack some of what table_load has taken. */
+void store_finish_loading(struct store *store);
 
-/* Between table.c and store.c. */
+/* Between this folder's files. */
+/* A clean entry that is in the index and on no list. */
+struct entry *table_create_entry(struct table *table, struct slice key, uint64_t hash,
+                                 uint16_t group, size_t value_size);
+void table_destroy_entry(struct table *table, struct entry *entry, uint64_t hash);
 void table_save_entry(struct table *table, struct entry *entry);
 void table_note_deletion(struct table *table, const struct entry *entry);
 

@@ -1,4 +1,4 @@
-/* Entries: finding, making, changing and deleting them, and loading them from blocks. */
+/* Entries: finding, making, changing and deleting them. */
 #include "checkpoint/state/store.h"
 
 #define XXH_INLINE_ALL
@@ -6,9 +6,6 @@
 
 #include "dataplane/hash.h"
 #include "dataplane/memory.h"
-
-#define LOAD_BATCH 512
-#define LOAD_LEAD 16 /* how many records ahead of its use a cache line is asked for */
 
 static uint64_t hash_seeds[2] = {0x243f6a8885a308d3ULL, 0x13198a2e03707344ULL};
 
@@ -53,27 +50,6 @@ uint64_t table_hash(struct slice key)
     return hash_key(key);
 }
 
-/* With the next line, where a probe for an absent key often ends. */
-static inline void prefetch_place(const struct index *index, uint64_t hash)
-{
-    const uint64_t *home = &index_segment(index, hash)->slots[slot_home(hash)];
-    prefetch(home);
-    prefetch(home + 6);
-}
-
-static inline void prefetch_entry(const struct index *index, uint64_t hash)
-{
-    const uint64_t *slots = index_segment(index, hash)->slots;
-    uint32_t place = slot_home(hash);
-    while (slots[place] && !slot_matches(slots[place], hash))
-        place++;
-    if (slots[place]) {
-        const char *entry = (const char *)slot_entry(slots[place]);
-        prefetch(entry);
-        prefetch(entry + 47);
-    }
-}
-
 /* Two passes, so that all the misses of each overlap. */
 void table_prefetch(struct table *table, const struct slice *keys, uint32_t count, uint64_t *hashes)
 {
@@ -85,7 +61,7 @@ void table_prefetch(struct table *table, const struct slice *keys, uint32_t coun
     for (uint32_t i = 0; i < count; i++)
         prefetch(&index_segment(index, hashes[i])->slots[slot_home(hashes[i])]);
     for (uint32_t i = 0; i < count; i++)
-        prefetch_entry(index, hashes[i]);
+        index_prefetch_entry(index, hashes[i]);
 }
 
 void table_prefetch_places(struct table *table, const struct slice *keys, uint32_t count,
@@ -93,7 +69,7 @@ void table_prefetch_places(struct table *table, const struct slice *keys, uint32
 {
     for (uint32_t i = 0; i < count; i++) {
         hashes[i] = table_hash(keys[i]);
-        prefetch_place(&table->index, hashes[i]);
+        index_prefetch_place(&table->index, hashes[i]);
     }
 }
 
@@ -138,9 +114,8 @@ static void account(struct table *table, const struct entry *entry, int sign)
     table->store->entry_bytes += sign * allocation_size(table, size);
 }
 
-/* A clean entry that is in the index and on no list. */
-static struct entry *create(struct table *table, struct slice key, uint64_t hash, uint16_t group,
-                            size_t value_size)
+struct entry *table_create_entry(struct table *table, struct slice key, uint64_t hash,
+                                 uint16_t group, size_t value_size)
 {
     size_t before_key = table->head.prefix_bytes + sizeof(struct entry) + value_size;
     char *block = memory_alloc(allocation_size(table, value_size + key.size));
@@ -155,7 +130,7 @@ static struct entry *create(struct table *table, struct slice key, uint64_t hash
     return entry;
 }
 
-static void destroy(struct table *table, struct entry *entry, uint64_t hash)
+void table_destroy_entry(struct table *table, struct entry *entry, uint64_t hash)
 {
     index_remove(&table->index, entry, hash);
     account(table, entry, -1);
@@ -210,7 +185,7 @@ struct entry *table_add_hashed(struct table *table, struct slice key, uint64_t h
         memcpy((char *)entry_key(entry).data, key.data ? key.data : "", entry->key_size);
         return entry;
     }
-    struct entry *entry = create(table, key, hash, group, value_size);
+    struct entry *entry = table_create_entry(table, key, hash, group, value_size);
     add_to_open_list(table, entry);
     table_renew(table, entry);
     return entry;
@@ -246,12 +221,12 @@ struct entry *table_resize(struct table *table, struct entry *entry, size_t valu
         return copy;
     }
     uint64_t hash = table_hash(key);
-    struct entry *moved = create(table, key, hash, entry->group, value_size);
+    struct entry *moved = table_create_entry(table, key, hash, entry->group, value_size);
     memcpy(entry_links(table, moved), entry_links(table, entry), kept);
     moved->value_size = value_size;
     if (moved->position != ENTRY_CLEAN)
         *dirty_slot(&table->dirty[moved->epoch & 1], moved->position) = moved;
-    destroy(table, entry, hash);
+    table_destroy_entry(table, entry, hash);
     return moved;
 }
 
@@ -280,7 +255,7 @@ void table_delete(struct table *table, struct entry *entry)
     }
     if (entry->on_disk && table->store->blocks)
         table_note_deletion(table, entry);
-    destroy(table, entry, table_hash(entry_key(entry)));
+    table_destroy_entry(table, entry, table_hash(entry_key(entry)));
 }
 
 size_t table_count(const struct table *table)
@@ -297,67 +272,4 @@ void table_each(struct table *table, void (*visit)(void *context, struct entry *
         for (uint32_t i = 0; i < count; i++)
             visit(context, entries[i]);
     }
-}
-
-static void load_record(struct table *table, const struct block_header *header,
-                        const struct record *record, uint64_t hash)
-{
-    struct entry *entry = table_find_hashed(table, record->key, hash);
-    if (header->kind == BLOCK_DELETIONS) {
-        if (entry && epoch_is_before(entry->epoch, (uint32_t)header->epoch))
-            destroy(table, entry, hash);
-        return;
-    }
-    if (entry && entry->value_size != record->value.size) {
-        destroy(table, entry, hash);
-        entry = NULL;
-    }
-    if (!entry)
-        entry = create(table, record->key, hash, record->group, record->value.size);
-    memcpy(entry_value(entry), record->value.data, record->value.size);
-    entry->epoch = (uint32_t)header->epoch;
-    entry->group = record->group;
-    entry->on_disk = true;
-    if (table->head.ttl_ms) { /* the time to live may be new, or changed */
-        bool timed = header->kind == BLOCK_TIMED_VALUES;
-        int64_t renewed_ms =
-            timed ? MIN(record->renewed_ms, table->head.now_ms) : table->head.now_ms;
-        ((int64_t *)entry)[-1] = renewed_ms + table->head.ttl_ms;
-    }
-}
-
-/* The misses of later records overlap with the work on this one. A stretch of the log tends to hold
- * either new keys, which have no entry to fetch, or changes. */
-static void load_records(struct table *table, const struct block_header *header,
-                         const struct record *records, const uint64_t *hashes, uint32_t count)
-{
-    size_t count_before = table->count;
-    for (uint32_t i = 0; i < MIN(count, 2 * LOAD_LEAD); i++)
-        prefetch_place(&table->index, hashes[i]);
-    for (uint32_t i = 0; i < count; i++) {
-        if (i + 2 * LOAD_LEAD < count)
-            prefetch_place(&table->index, hashes[i + 2 * LOAD_LEAD]);
-        if (i + LOAD_LEAD < count && table->count != count_before + i)
-            prefetch_entry(&table->index, hashes[i + LOAD_LEAD]);
-        load_record(table, header, &records[i], hashes[i]);
-    }
-}
-
-bool table_load(struct table *table, const struct block_header *header, struct slice payload)
-{
-    struct record records[LOAD_BATCH];
-    uint64_t hashes[LOAD_BATCH];
-    while (payload.size) {
-        uint32_t count = 0;
-        while (payload.size && count < LOAD_BATCH) {
-            struct record *record = &records[count];
-            if (!record_read(&payload, header->kind, record))
-                return false;
-            hashes[count] = hash_key(record->key);
-            count += record->group >= table->store->first_group &&
-                     record->group <= table->store->last_group;
-        }
-        load_records(table, header, records, hashes, count);
-    }
-    return true;
 }

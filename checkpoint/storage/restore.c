@@ -116,6 +116,8 @@ bool restore_task(struct task *task, struct folder folder, const struct manifest
         if (node)
             reserve_tables(&task->store, manifest, node);
     }
-    return checkpoint_read(folder, manifest,
-                           &(struct block_visitor){wants_block, take_block, &restorer}, error);
+    struct block_visitor visitor = {wants_block, take_block, &restorer};
+    bool ok = checkpoint_read(folder, manifest, &visitor, error);
+    store_finish_loading(&task->store);
+    return ok;
 }

@@ -60,6 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                               &(struct manifest){.file_count = 1, .files = &described},
                               &(struct block_visitor){NULL, take, table}, &error);
     assert(ok != error_is_set(&error));
+    store_finish_loading(&store);
     store_free(&store);
     fake_disk_free(disk);
     bytes_free(&file);

@@ -39,8 +39,8 @@ MUTANTS = {
         "static bool deleting;\n#define LOAD_BATCH",
     ),
     "a-value-beats-a-deletion": (
-        TABLE,
-        "entry && epoch_is_before(entry->epoch, (uint32_t)header->epoch)",
+        "checkpoint/state/load.c",
+        "entry && epoch_is_before(entry->epoch, change->epoch)",
         "entry",
     ),
     "files-go-oldest-first": (

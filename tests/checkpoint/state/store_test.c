@@ -67,6 +67,7 @@ static void load_blocks(struct rig *from, struct rig *to)
         channel_release(channel, parcel);
         channel_maintain(channel);
     }
+    store_finish_loading(&to->store);
 }
 
 TEST(changes_during_a_save_do_not_reach_it)
@@ -231,4 +232,32 @@ TEST(a_split_moves_no_slot_up)
             CHECK(slot_entry(first->slots[place]) != slot_entry(before.slots[old]));
     }
     rig_close(&rig);
+}
+
+TEST(a_large_index_is_loaded_through_many_bins_and_keeps_each_keys_last_value)
+{
+    static uint64_t model[KEYS];
+    static char large[300 * 1024];
+    uint64_t random = 1;
+    struct rig live, restored;
+    rig_open(&live, 0);
+    rig_open(&restored, 0);
+    index_reserve(&restored.table->index, 1000 * 1000);
+    for (int epoch = 0; epoch < 10; epoch++) {
+        for (int i = 0; i < KEYS; i++)
+            change_one(&live, model, &random);
+        /* One that fits no bin must not overtake the small value before it. */
+        size_t size = epoch % 2 ? sizeof large : 8;
+        table_put(live.table, slice_of("large"), 0, (struct slice){large, size});
+        store_snapshot(&live.store);
+        while (store_save(&live.store, 32))
+            ;
+    }
+    load_blocks(&live, &restored);
+    struct entry *entry = table_find(restored.table, slice_of("large"));
+    CHECK_INT(entry->value_size, sizeof large);
+    table_delete(restored.table, entry);
+    CHECK(agrees(restored.table, model));
+    rig_close(&live);
+    rig_close(&restored);
 }
