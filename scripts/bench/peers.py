@@ -62,6 +62,12 @@ def median_run(runs: Sequence[Run]) -> Run:
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
+def alternate(ours: Callable[[], Run], theirs: Callable[[], Run], rounds: int) -> tuple[Run, Run]:
+    """Runs the two in turn, and gives the median run of each."""
+    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    return median_run([pair[0] for pair in pairs]), median_run([pair[1] for pair in pairs])
+
+
 def describe(run: Run, rows: int) -> str:
     return f"{rows / run.seconds / 1e6:9.2f} {run.peak_bytes >> 20:6} {run.checkpoints:5}"
 

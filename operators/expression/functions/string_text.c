@@ -1,12 +1,12 @@
 #include "operators/expression/functions/string_text.h"
 
-#include <emmintrin.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <utf8proc.h>
 
 #include "dataplane/row.h"
+#include "dataplane/vector.h"
 #include "operators/expression/value.h"
 
 #define FIRST_CAPACITY_BYTES 48
@@ -85,9 +85,8 @@ size_t text_offset(struct slice text, uint64_t count)
 /* A separator is mostly near, and then a call of memchr costs more than its search. */
 static inline const char *find_byte(const char *at, size_t size, char byte)
 {
-    if (size >= sizeof(__m128i)) {
-        __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), _mm_set1_epi8(byte));
-        uint32_t bits = (uint32_t)_mm_movemask_epi8(same);
+    if (size >= VECTOR_BYTES) {
+        uint32_t bits = vector_bits(vector_match(vector_load(at), byte));
         if (bits)
             return at + __builtin_ctz(bits);
     }
