@@ -5,7 +5,7 @@
 #define LONG_PROBE_SLOTS 56
 /* A probe that ends here counts as long too, so that the segment splits before it overflows. */
 #define LATE_PLACE (SEGMENT_SLOTS - 12)
-/* Enough to keep up when splits come thickest, which is one for about 120 inserts. */
+/* Segments fill alike, so splits come in waves. This keeps up with them. */
 #define MARKED_SLOTS_PER_INSERT 12
 /* A long probe in a segment with fewer entries is bad luck, which churn would meet in the end. */
 #define SPLIT_LEAST_ENTRIES (SEGMENT_HOMES * 2 / 3)
