@@ -33,10 +33,10 @@ MUTANTS = {
         """
     void table_delete(struct table *table, struct entry *entry) { deleting = true;
     """,
-        "    destroy(table, entry, table_hash(",
-        "deleting = false; destroy(table, entry, table_hash(",
-        "#define LOAD_BATCH",
-        "static bool deleting;\n#define LOAD_BATCH",
+        "    table_destroy_entry(table, entry, table_hash(",
+        "deleting = false; table_destroy_entry(table, entry, table_hash(",
+        "#define XXH_INLINE_ALL",
+        "static bool deleting;\n#define XXH_INLINE_ALL",
     ),
     "a-value-beats-a-deletion": (
         "checkpoint/state/load.c",
