@@ -56,6 +56,13 @@ static bool agrees(struct table *table, const uint64_t *model)
     return count == table_count(table);
 }
 
+static void save_all(struct rig *rig)
+{
+    store_snapshot(&rig->store);
+    while (store_save(&rig->store, 32))
+        ;
+}
+
 static void load_blocks(struct rig *from, struct rig *to)
 {
     struct channel *channel = from->store.blocks;
@@ -100,9 +107,7 @@ TEST(an_entry_that_comes_and_goes_within_an_epoch_is_never_written)
     struct rig rig;
     rig_open(&rig, 0);
     table_delete(rig.table, table_add(rig.table, slice_of("brief"), 0, 100));
-    store_snapshot(&rig.store);
-    while (store_save(&rig.store, 32))
-        ;
+    save_all(&rig);
     CHECK_INT(rig.store.saved_bytes, 0);
     rig_close(&rig);
 }
@@ -202,9 +207,7 @@ TEST(a_sweep_misses_no_entry_while_the_index_changes)
         memset(model, 0, sizeof model);
         while (table_count(rig.table) < KEYS / 8)
             change_one(&rig, model, &random);
-        store_snapshot(&rig.store);
-        while (store_save(&rig.store, 32))
-            ;
+        save_all(&rig);
         size_t segments = rig.table->index.segment_count;
         while (store_sweep(&rig.store, 1, true, 32)) {
             for (int i = 0; i < 40; i++)
@@ -249,9 +252,7 @@ TEST(a_large_index_is_loaded_through_many_bins_and_keeps_each_keys_last_value)
         /* One that fits no bin must not overtake the small value before it. */
         size_t size = epoch % 2 ? sizeof large : 8;
         table_put(live.table, slice_of("large"), 0, (struct slice){large, size});
-        store_snapshot(&live.store);
-        while (store_save(&live.store, 32))
-            ;
+        save_all(&live);
     }
     load_blocks(&live, &restored);
     struct entry *entry = table_find(restored.table, slice_of("large"));
