@@ -10,7 +10,7 @@ JOBS ?= $(shell nproc)
 
 LAYERS := dataplane checkpoint operators controlplane
 LIBRARIES := liburing yaml-0.1 jansson libpcre2-8 libutf8proc libcrypto libssl zlib libzstd \
-	rdkafka librabbitmq libpq libcurl expat libmicrohttpd libsystemd
+	snappy liblz4 liblzma libbrotlidec rdkafka librabbitmq libpq libcurl expat libmicrohttpd libsystemd
 
 FLAGS_release := -O2 -g1 -ftree-vectorize -fvect-cost-model=dynamic
 FLAGS_debug := -Og -g
@@ -29,7 +29,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	-Wno-missing-field-initializers $(if $(CI),-Werror)
 COMPILE = $(CCACHE) $(CC) $(LANGUAGE) $(WARNINGS) $(FLAGS_$(VARIANT)) -pthread -MMD -MP $(CFLAGS)
 LINK = $(CC) $(FLAGS_$(VARIANT)) -pthread $(LDFLAGS)
-LIBS := $(ALLOCATOR) -Wl,--as-needed $(shell pkg-config --silence-errors --libs $(LIBRARIES) libdpdk) -lm
+LIBS := $(ALLOCATOR) -Wl,--as-needed $(shell pkg-config --silence-errors --libs $(LIBRARIES) libdpdk) \
+	-lbz2 -lm
 
 MAIN := controlplane/cli/main.c
 SOURCES := $(filter-out $(MAIN),$(sort $(shell find $(LAYERS) -name '*.c')))

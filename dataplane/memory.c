@@ -5,14 +5,19 @@
 
 #include "dataplane/printf.h"
 
+#define ADVICE "; the last checkpoint is intact, so run the job again with more memory\n"
+
+void memory_exhausted(void)
+{
+    fputs("weir: out of memory" ADVICE, stderr);
+    _exit(1);
+}
+
 static void *checked(void *block, size_t size)
 {
     if (block)
         return block;
-    fprintf(stderr,
-            "weir: out of memory while asking for %zu bytes; the last checkpoint is intact, so "
-            "run the job again with more memory\n",
-            size);
+    fprintf(stderr, "weir: out of memory while asking for %zu bytes" ADVICE, size);
     _exit(1);
 }
 

@@ -16,6 +16,8 @@ void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull, wa
 void *memory_copy(const void *data, size_t size) ALLOCATES;
 char *memory_strdup(const char *text) ALLOCATES;
 char *memory_printf(const char *format, ...) PRINTF_LIKE(1, 2) ALLOCATES;
+/* For when a library has run out. */
+_Noreturn void memory_exhausted(void);
 
 /* `count` zeroed objects. */
 #define NEW(type, count) ((type *)memory_zalloc_aligned(_Alignof(type), sizeof(type) * (count)))

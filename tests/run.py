@@ -13,14 +13,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+ORACLES = CACHE / "weir" / "oracles-1" / "bin" / "python"  # see scripts/services.d/oracles
 # Some tests restart their server, so the files that use one take turns.
 SERVERS = {name: threading.Lock() for name in ("kafka", "postgres", "rabbitmq")}
+
+
+def imports_of(source):
+    return " ".join(re.findall(r"^from tests\..*", (ROOT / source).read_text(), re.M))
 
 
 def command_for(source, build):
     if source.suffix == ".c":
         return [str(build / source.with_suffix(""))]
-    return [sys.executable, "-m", "tests.support.weir", str(source)]
+    python = ORACLES if "oracles" in imports_of(source) else sys.executable
+    return [python, "-m", "tests.support.weir", str(source)]
 
 
 def run_file(source, build, timeout):
@@ -53,8 +60,7 @@ def run_file(source, build, timeout):
 
 
 def servers_of(source):
-    imports = " ".join(re.findall(r"^from tests\..*", (ROOT / source).read_text(), re.M))
-    return [lock for name, lock in SERVERS.items() if name in imports]
+    return [lock for name, lock in SERVERS.items() if name in imports_of(source)]
 
 
 def run_in_turn(source, slots, *args):

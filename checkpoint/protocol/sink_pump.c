@@ -34,6 +34,7 @@ struct sink_pump {
     const struct sink_writer_class *class;
     void *sink;
     struct channel **channels;
+    const struct sink_feed **feeds; /* one for each */
     uint32_t channel_count;
     _Atomic size_t limit_bytes;
     _Atomic enum seal_reason reason;
@@ -81,6 +82,8 @@ void sink_pump_connect(struct sink_pump *pump, struct sink_feed *feed)
 {
     feed->channel = channel_new(SIZE_MAX, RING_SLOTS);
     feed->limit_bytes = &pump->limit_bytes;
+    uint32_t feed_count = pump->channel_count;
+    *APPEND(pump->feeds, feed_count) = feed;
     *APPEND(pump->channels, pump->channel_count) = feed->channel;
 }
 
@@ -155,6 +158,23 @@ static bool write_channel(struct sink_pump *pump, struct channel *channel, bool 
     }
 }
 
+/* An idle subtask holds no other back, but has not ended either. */
+static int64_t sealed_watermark(const struct sink_pump *pump)
+{
+    int64_t busy_ms = TIME_MAX, idle_ms = TIME_MIN;
+    bool has_idle = false;
+    for (uint32_t i = 0; i < pump->channel_count; i++) {
+        const struct sink_feed *feed = pump->feeds[i];
+        if (feed->is_idle && feed->watermark_ms != TIME_MAX) {
+            has_idle = true;
+            idle_ms = MAX(idle_ms, feed->watermark_ms);
+        } else {
+            busy_ms = MIN(busy_ms, feed->watermark_ms);
+        }
+    }
+    return has_idle && busy_ms == TIME_MAX ? idle_ms : busy_ms;
+}
+
 static void seal(struct sink_pump *pump, struct error *error)
 {
     struct sink_pump_metrics *metrics = &pump->metrics;
@@ -162,6 +182,8 @@ static void seal(struct sink_pump *pump, struct error *error)
     struct bytes receipt = {0};
     int64_t start_ns = clock_now_ns();
     counter_set(&metrics->sealing_since_ns, (uint64_t)start_ns);
+    if (pump->class->pass_watermark)
+        pump->class->pass_watermark(pump->sink, sealed_watermark(pump));
     if (!pump->class->seal ||
         pump->class->seal(pump->sink, id, atomic_load(&pump->reason), &receipt, error)) {
         if (receipt.size)
@@ -279,6 +301,7 @@ void sink_pump_free(struct sink_pump *pump)
     }
     pthread_mutex_destroy(&pump->lock);
     free(pump->channels);
+    free(pump->feeds);
     free(pump);
 }
 

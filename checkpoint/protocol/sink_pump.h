@@ -16,6 +16,9 @@ struct sink_feed {
     struct bytes unsent;
     struct channel *channel;
     const _Atomic size_t *limit_bytes;
+    /* At the last barrier, which publishes them to the staging thread. */
+    int64_t watermark_ms;
+    bool is_idle;
 };
 
 /* Sets `*moved` if overflow reached the ring, and returns whether there is room for more. */

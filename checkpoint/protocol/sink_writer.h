@@ -55,6 +55,9 @@ struct sink_writer_class {
     bool (*write)(void *writer, struct slice records, struct error *error);
     /* Optional: no more is waiting to be written just now. Also called while the job is quiet. */
     bool (*flush)(void *writer, struct error *error);
+    /* Optional, before each seal: all rows that precede this watermark have been written. It is
+     * TIME_MAX once the input has ended, and may fall back to TIME_MIN after a restore. */
+    void (*pass_watermark)(void *writer, int64_t watermark_ms);
     /* Optional, where what was written has left already. An empty receipt is not committed. */
     bool (*seal)(void *writer, uint64_t id, enum seal_reason reason, struct bytes *receipt,
                  struct error *error);

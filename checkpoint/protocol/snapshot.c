@@ -45,8 +45,11 @@ static void take_snapshot(struct task *task, uint64_t id, bool save_in_flight)
         outbox_set_barrier(task->outboxes[i], id);
     for (uint32_t i = 0; i < task->instance_count; i++) {
         struct instance *instance = task->instances[i];
-        if (instance->feed.channel)
+        if (instance->feed.channel) {
+            instance->feed.watermark_ms = task->progress.watermark_ms;
+            instance->feed.is_idle = task->progress.flags & BUFFER_IDLE;
             channel_set_barrier(instance->feed.channel, id);
+        }
         if (instance->op.node->class->checkpointing)
             instance->op.node->class->checkpointing(&instance->op, id);
     }

@@ -3,6 +3,7 @@
 
 #include "controlplane/cli/command.h"
 #include "controlplane/job/report.h"
+#include "operators/text/utf8.h"
 
 /* Counted from 1, in the order of the tasks. */
 static uint32_t chain_number(const struct assembly *assembly, uint32_t node)
@@ -11,6 +12,23 @@ static uint32_t chain_number(const struct assembly *assembly, uint32_t node)
     for (uint32_t n = 0; n <= assembly->stages[node].head; n++)
         number += assembly->stages[n].head == n;
     return number;
+}
+
+static void print_inferred_columns(struct job *job)
+{
+    for (uint32_t i = 0; i < job->plan.endpoint_count; i++) {
+        const struct table_definition *table = job->plan.endpoints[i].definition;
+        bool is_news = table->columns_origin;
+        for (uint32_t before = 0; before < i; before++)
+            is_news &= strcmp(job->plan.endpoints[before].table, table->name) != 0;
+        if (is_news)
+            printf("\nColumns of '%s', from %s\n", table->name, table->columns_origin);
+        for (uint32_t c = 0; is_news && c < table->physical->field_count; c++) {
+            const struct field *field = &table->physical->fields[c];
+            printf("  `%s` %s\n", excerpt_of(slice_of(field->name)).text,
+                   type_name(&job->arena, field->type));
+        }
+    }
 }
 
 static void print_tasks(const struct assembly *assembly)
@@ -181,6 +199,7 @@ static bool run(const struct arguments *arguments, struct error *error)
         assembly_open(&job.engine->assembly);
         printf("Job '%s', with %s input\n", job.config.job_name,
                job.plan.bounded ? "bounded" : "endless");
+        print_inferred_columns(&job);
         print_tasks(&job.engine->assembly);
         print_channels(&job.engine->assembly);
         print_cores(&job);

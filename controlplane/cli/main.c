@@ -5,8 +5,7 @@
 
 #include "controlplane/cli/command.h"
 #include "dataplane/log.h"
-
-#define VERSION "0.1.0"
+#include "dataplane/version.h"
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
@@ -74,7 +73,7 @@ int main(int argc, char **argv)
         return wants_help ? EXIT_OK : EXIT_USAGE;
     }
     if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
-        printf("weir " VERSION " (checkpoint format %d)\n", CHECKPOINT_FORMAT_VERSION);
+        printf("weir " WEIR_VERSION " (checkpoint format %d)\n", CHECKPOINT_FORMAT_VERSION);
         return EXIT_OK;
     }
     const struct command *command = find_command(argv[1 + wants_help]);

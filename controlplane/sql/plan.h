@@ -9,6 +9,7 @@ struct plan_endpoint {
     const struct node *node;
     bool is_sink;
     struct table_traits traits;
+    const struct table_definition *definition;
 };
 
 /* An operator whose result would be wrong for good if rows were replayed. */

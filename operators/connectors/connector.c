@@ -4,6 +4,7 @@
 
 #include "dataplane/clock.h"
 #include "operators/connectors/common/table.h"
+#include "operators/connectors/common/value_format.h"
 #include "operators/connectors/lookup/client.h"
 #include "operators/connectors/sink/not_null.h"
 
@@ -81,6 +82,27 @@ static const struct connector *checked_connector(struct arena *arena,
         return check_options(arena, connector, table, error) ? connector : NULL;
     table_blame(table, error);
     return NULL;
+}
+
+bool connector_infer_columns(struct arena *arena, const struct table_definition *table,
+                             const struct connector_settings *settings, struct inferred *inferred,
+                             struct error *error)
+{
+    struct error unused = {0};
+    const char *key = value_format_key(table, &unused);
+    const struct format *format =
+        key ? format_find(options_pair(table->options, NULL, key)->value, &unused) : NULL;
+    *inferred = (struct inferred){"value"};
+    if (!format || !format->infer)
+        return true;
+    const struct connector *connector = find_connector(table, error);
+    if (!connector || !check_options(arena, connector, table, error))
+        return false;
+    if (connector->infer_columns ? connector->infer_columns(arena, table, settings, inferred, error)
+                                 : table_infer(arena, table, settings, key, NULL, inferred, error))
+        return true;
+    error_prefix(error, "table '%s' declares no columns, and they cannot be found: ", table->name);
+    return table_blame(table, error);
 }
 
 bool connector_describe_source(struct arena *arena, const struct table_definition *table,

@@ -25,6 +25,7 @@ struct table_definition {
     struct column_list primary_key;   /* among the physical columns */
     struct column_list partition_key; /* the same */
     struct options options;
+    const char *columns_origin; /* if the physical ones were not declared: see struct inferred */
 };
 
 /* The job's settings that connectors follow. */
@@ -107,6 +108,9 @@ struct connector {
                           const struct connector_settings *, struct table_traits *, struct error *);
     bool (*plan_sink)(struct arena *, const struct sink_spec *, const struct connector_settings *,
                       struct node *, struct error *);
+    /* Optional, in place of asking the formats: see connector_infer_columns. */
+    bool (*infer_columns)(struct arena *, const struct table_definition *,
+                          const struct connector_settings *, struct inferred *, struct error *);
     /* See operators/connectors/lookup/client.h. */
     bool (*plan_lookup)(struct arena *, const struct lookup_spec *,
                         const struct connector_settings *, struct lookup_plan *, struct error *);
@@ -126,6 +130,12 @@ bool connector_describe_source(struct arena *arena, const struct table_definitio
                                struct table_traits *traits, struct error *error);
 bool connector_describe_sink(struct arena *arena, const struct table_definition *table,
                              const struct connector_settings *settings, struct table_traits *traits,
+                             struct error *error);
+
+/* For a table that has only its name, place and options so far. It may read a file or ask a server.
+ * It finds no row if the table's format knows no columns. */
+bool connector_infer_columns(struct arena *arena, const struct table_definition *table,
+                             const struct connector_settings *settings, struct inferred *inferred,
                              struct error *error);
 
 /* These set the node's class and spec. A sink also enforces NOT NULL. */

@@ -10,6 +10,9 @@
 #define SECONDS_PER_DAY 86400
 #define MILLIS_PER_DAY INT64_C(86400000)
 #define NANOS_PER_SECOND 1000000000
+/* 0000-01-01 and 10000-01-01. PostgreSQL's infinities lie beyond them. */
+#define FIRST_SECOND (-62167219200)
+#define END_SECOND 253402300800
 
 struct date {
     int32_t year, month, day; /* months and days count from 1 */

@@ -86,3 +86,10 @@ static inline struct slice nested_concatenate(struct arena *arena, const struct 
     }
     return (struct slice){start, size};
 }
+
+/* Makes a MAP of keys and values in turn, in the arena. Of equal keys, the first one keeps its
+ * place and gets the last one's value. */
+struct slice nested_merge_keys(struct arena *arena, const struct type *map, struct slice fields);
+/* For messages: what a field of the value `name` is called, as in "device.tags[]". */
+const char *nested_name(struct arena *arena, const struct type *type, const char *name,
+                        uint32_t field);

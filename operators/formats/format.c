@@ -4,6 +4,14 @@
     X(JSON_FORMAT)                                                                                 \
     X(CSV_FORMAT)                                                                                  \
     X(DEBEZIUM_JSON_FORMAT)                                                                        \
+    X(CANAL_JSON_FORMAT)                                                                           \
+    X(MAXWELL_JSON_FORMAT)                                                                         \
+    X(JSON_REGISTRY_FORMAT)                                                                        \
+    X(AVRO_FORMAT)                                                                                 \
+    X(AVRO_CONFLUENT_FORMAT)                                                                       \
+    X(DEBEZIUM_AVRO_CONFLUENT_FORMAT)                                                              \
+    X(PROTOBUF_FORMAT)                                                                             \
+    X(PARQUET_FORMAT)                                                                              \
     X(RAW_FORMAT)                                                                                  \
     X(XML_FORMAT)
 
@@ -43,6 +51,11 @@ const struct option_spec *format_options(struct arena *arena, const struct forma
     return specs;
 }
 
+bool format_is_always_binary(const struct type *schema UNUSED)
+{
+    return true;
+}
+
 bool format_is_text(const struct format *format, const struct type *schema)
 {
     return !format->is_binary || !format->is_binary(schema);
@@ -50,6 +63,9 @@ bool format_is_text(const struct format *format, const struct type *schema)
 
 bool format_check_framing(const struct format *format, struct error *error)
 {
+    if (format->container && !format->framing)
+        return error_set(error, "the format '%s' is no stream; use the connector 'filesystem'%s",
+                         format->name, format->decode ? ", or one that has messages" : "");
     return format->framing ||
            error_set(error,
                      "the format '%s' does not say where a record ends, so it needs a connector "

@@ -47,6 +47,22 @@ struct format_request {
     bool keeps_placeholders;
     struct column_list key_paths;
     size_t record_limit_bytes;
+    bool is_for_files;
+    /* Decoding: if this is FALSE for some rows' bounds, the query drops them all. Its input has
+     * BOUND_COUNT columns for each path, any of which is NULL if it is not known. May be NULL. */
+    const struct expr *range_filter;
+};
+
+/* The first two have the path's type, and leave NaN out. The others are BOOLEANs. */
+enum bound { BOUND_LEAST, BOUND_MOST, BOUND_HAS_NULL, BOUND_HAS_VALUE, BOUND_COUNT };
+
+/* The columns of a table that declares none. */
+struct inferred {
+    const char *lone_name; /* the caller's, for a value that has no name of its own */
+    const struct type *row;
+    const char *origin;     /* "schema 7 of subject 'orders-value'" */
+    const char *schema;     /* for the format's option of that name, or NULL */
+    const char *schema_key; /* the caller's: that option's whole key */
 };
 
 /* Where rows go, and who hears of the records that give none. */
@@ -85,6 +101,7 @@ enum decode_status {
     DECODE_STOPPED, /* `reject` said so */
 };
 
+struct container_file;
 struct decoder;
 struct decode_plan;
 struct decode_cursor;
@@ -118,6 +135,11 @@ struct format {
     /* Optional: the bytes that stand for a value which an update left unchanged; empty for none. */
     struct slice (*placeholder)(struct arena *, const struct format_request *);
 
+    /* Optional: finds the columns. The request has no schema. `file` is the first one of a table of
+     * a container's files, and otherwise NULL. It may wait for a server. */
+    bool (*infer)(struct arena *, const struct format_request *, const struct container_file *file,
+                  struct inferred *, struct error *);
+
     /* While planning: refuses types and options that cannot work, and returns a read-only plan. A
      * format that is only read has no `plan_encoder` and no `encode`. */
     const struct decode_plan *(*plan_decoder)(struct arena *, const struct format_request *,
@@ -133,8 +155,11 @@ struct format {
      * DECODE_ROWS_PER_RECORD; a record with more makes its own. Returns whether to go on. */
     bool (*decode)(struct decoder *, struct decode_cursor *);
     /* Appends a row's record and nothing else. The batch's columns are the schema's. Returns false,
-     * with nothing appended, if the record is NULL. */
+     * with nothing appended, if the record is NULL. A codec without a framing may also fail, by
+     * the cursor's error. */
     bool (*encode)(const void *plan, const struct batch *, uint32_t row, struct encode_cursor *);
+    /* Optional: one attempt to settle what `encode` needs of a schema registry. It waits. */
+    bool (*register_schema)(const void *plan, struct error *);
 
     const struct framing *framing; /* NULL if only messages can carry the records */
     /* For files with a layout of their own (container.h), in place of a framing; or NULL. */
@@ -161,6 +186,8 @@ const struct format *format_find(const char *name, struct error *error);
 /* The format's options with `prefix` before each key, for options_check. */
 const struct option_spec *format_options(struct arena *arena, const struct format *format,
                                          const char *prefix);
+/* For `is_binary`. */
+bool format_is_always_binary(const struct type *schema);
 bool format_is_text(const struct format *format, const struct type *schema);
 /* Refuses a format that has no framing. */
 bool format_check_framing(const struct format *format, struct error *error);
@@ -192,9 +219,10 @@ struct encoder {
 bool encoder_plan(struct arena *arena, const struct format *format,
                   const struct format_request *request, struct encoder *encoder,
                   struct error *error);
-/* Appends a row's record alone. Returns false, with nothing appended, if that is NULL. */
+/* Appends a row's record alone. Returns false, with nothing appended, if that is NULL. It also does
+ * if the format cannot hold the row, and then sets `error`, which must be clear. */
 bool encoder_write_message(const struct encoder *encoder, const struct batch *batch, uint32_t row,
-                           struct bytes *out);
+                           struct bytes *out, struct error *error);
 /* Appends the rows from `first` up to `end`, in the format's framing. */
 void encoder_write_stream(const struct encoder *encoder, const struct batch *batch, uint32_t first,
                           uint32_t end, struct bytes *out);

@@ -56,19 +56,24 @@ bool hex_parse(struct arena *arena, struct slice text, struct slice *bytes)
     return text.size % 2 == 0;
 }
 
-struct slice uuid_text(struct arena *arena, const uint8_t bits[UUID_BYTES], int version)
+struct slice uuid_spell(struct arena *arena, const char bytes[UUID_BYTES])
 {
     static const size_t GROUP_BYTES[] = {4, 2, 2, 2, 6};
-    char bytes[UUID_BYTES];
-    memcpy(bytes, bits, sizeof bytes);
-    bytes[6] = (char)((bits[6] & 0x0F) | version << 4);
-    bytes[8] = (char)((bits[8] & 0x3F) | 0x80);
-    char *start = arena_alloc(arena, 2 * sizeof bytes + COUNT_OF(GROUP_BYTES)), *out = start;
+    char *start = arena_alloc(arena, (size_t)2 * UUID_BYTES + COUNT_OF(GROUP_BYTES)), *out = start;
     for (size_t group = 0, at = 0; group < COUNT_OF(GROUP_BYTES); at += GROUP_BYTES[group++]) {
         out = hex_write(out, (struct slice){bytes + at, GROUP_BYTES[group]}, HEX_LOWER);
         *out++ = '-';
     }
     return slice_between(start, out - 1);
+}
+
+struct slice uuid_text(struct arena *arena, const uint8_t bits[UUID_BYTES], int version)
+{
+    char bytes[UUID_BYTES];
+    memcpy(bytes, bits, sizeof bytes);
+    bytes[6] = (char)((bits[6] & 0x0F) | version << 4);
+    bytes[8] = (char)((bits[8] & 0x3F) | 0x80);
+    return uuid_spell(arena, bytes);
 }
 
 char *percent_write(char *out, struct slice bytes, bool (*is_plain)(char c))

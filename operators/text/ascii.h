@@ -37,6 +37,7 @@ bool hex_parse(struct arena *arena, struct slice text, struct slice *bytes);
 
 #define UUID_BYTES 16
 
+struct slice uuid_spell(struct arena *arena, const char bytes[UUID_BYTES]);
 /* The UUID of that version whose other bits are these. */
 struct slice uuid_text(struct arena *arena, const uint8_t bits[UUID_BYTES], int version);
 

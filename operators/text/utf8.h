@@ -37,6 +37,15 @@ int32_t utf8_next(struct slice bytes, size_t *offset);
 
 /* The first byte that is not part of valid UTF-8, or NULL. */
 const char *utf8_find_invalid(struct slice bytes);
+
+/* For bytes after which VECTOR_BYTES more can be read. Most are a few of ASCII. */
+static ALWAYS_INLINE bool utf8_is_valid_padded(struct slice bytes)
+{
+    return (bytes.size <= VECTOR_BYTES &&
+            !(vector_bits(vector_load(bytes.data)) & ((1U << bytes.size) - 1))) ||
+           !utf8_find_invalid(bytes);
+}
+
 /* With U+FFFD for what is not UTF-8. */
 void utf8_append_mended(struct bytes *out, struct slice bytes);
 /* The same. It makes a copy only if there is something to mend. */

@@ -9,7 +9,7 @@ PREFIX ?= /usr/local
 INSTALLED_ROOT = $(DESTDIR)$(PREFIX)
 # The tests set WEIR in the environment, where it must not decide what is installed.
 INSTALLED_PROGRAM := $(if $(filter command line,$(origin WEIR)),$(WEIR),$(BUILD)/weir)
-INSTALLED_VERSION = $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' $(MAIN))
+INSTALLED_VERSION = $(shell sed -n 's/^\#define WEIR_VERSION "\(.*\)"/\1/p' dataplane/version.h)
 
 # The same program runs with either librdkafka, and prefers one in these two places.
 LINK += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/librdkafka:$$ORIGIN/../lib/weir'

@@ -13,6 +13,7 @@ struct catalog_entry {
     bool temporary;
 
     /* A table, with what LIKE brought in. */
+    const char *columns_origin; /* see struct table_definition */
     struct table_clause clause;
     const struct catalog_table *table;
     const struct zone *zone; /* that `table` was bound in */

@@ -196,18 +196,27 @@ static void bind_watermark(struct binder *binder, const struct catalog_entry *en
     table->watermark = flow_localize(binder, &scope.flow, expr);
 }
 
+/* Without its columns. */
+static struct table_definition definition_of(struct binder *binder,
+                                             const struct catalog_entry *entry)
+{
+    bool is_default = strcmp(entry->database, CATALOG_DEFAULT_DATABASE) == 0;
+    return (struct table_definition){
+        .name = is_default ? entry->name
+                           : arena_printf(binder->arena, "%s.%s", entry->database, entry->name),
+        .where = binder_where(binder, entry->span),
+        .options = bind_options(binder, entry->clause.options),
+        .columns_origin = entry->columns_origin};
+}
+
 static void bind_table(struct binder *binder, struct catalog_entry *entry)
 {
     const struct table_clause *clause = &entry->clause;
     struct catalog_table *table = ARENA_NEW(binder->arena, struct catalog_table, 1);
-    bool is_default = strcmp(entry->database, CATALOG_DEFAULT_DATABASE) == 0;
-    table->definition = (struct table_definition){
-        .name = is_default ? entry->name
-                           : arena_printf(binder->arena, "%s.%s", entry->database, entry->name),
-        .where = binder_where(binder, entry->span),
-        .primary_key = bind_key(binder, clause, clause->primary_key, "PRIMARY KEY"),
-        .partition_key = bind_key(binder, clause, clause->partition_key, "PARTITIONED BY"),
-        .options = bind_options(binder, clause->options)};
+    table->definition = definition_of(binder, entry);
+    table->definition.primary_key = bind_key(binder, clause, clause->primary_key, "PRIMARY KEY");
+    table->definition.partition_key =
+        bind_key(binder, clause, clause->partition_key, "PARTITIONED BY");
     bind_columns(binder, entry, table);
     table->time_column = NO_COLUMN;
     if (clause->watermark)
@@ -333,6 +342,45 @@ static void take_query_columns(struct binder *binder, struct table_clause *merge
     }
 }
 
+/* A table that declares no physical column takes those of its data. A folder's name is text. */
+static void infer_columns(struct binder *binder, struct catalog_entry *entry)
+{
+    struct table_clause *clause = &entry->clause, declared = *clause;
+    for (uint32_t i = 0; i < declared.column_count; i++) {
+        if (declared.columns[i].kind == COLUMN_PHYSICAL)
+            return;
+    }
+    struct table_definition table = definition_of(binder, entry);
+    struct inferred inferred;
+    if (!connector_infer_columns(binder->arena, &table,
+                                 &(struct connector_settings){binder->context.zone}, &inferred,
+                                 binder->error))
+        longjmp(*binder->escape, 1);
+    if (!inferred.row)
+        return;
+    entry->columns_origin = inferred.origin;
+    clause->columns = NULL;
+    clause->column_count = 0;
+    for (uint32_t i = 0; i < inferred.row->field_count; i++) {
+        struct field field = inferred.row->fields[i];
+        add_column(binder, clause,
+                   (struct column_clause){COLUMN_PHYSICAL, {field.name, entry->span}, field.type});
+    }
+    for (uint32_t i = 0; i < declared.partition_key.count; i++) {
+        struct name name = declared.partition_key.items[i];
+        if (find_column(clause, name.text) == clause->column_count)
+            add_column(binder, clause,
+                       (struct column_clause){COLUMN_PHYSICAL, name, type_of(TYPE_VARCHAR)});
+    }
+    for (uint32_t i = 0; i < declared.column_count; i++)
+        add_column(binder, clause, declared.columns[i]);
+    if (inferred.schema)
+        clause->options = change_properties(
+            binder, clause->options,
+            (struct property_list){
+                1, &(struct property){inferred.schema_key, inferred.schema, entry->span}});
+}
+
 void table_create(struct binder *binder, struct catalog_entry *entry,
                   const struct statement *statement, const struct query_result *query)
 {
@@ -348,6 +396,7 @@ void table_create(struct binder *binder, struct catalog_entry *entry,
         for (uint32_t i = 0; i < own->column_count; i++)
             add_column(binder, merged, own->columns[i]);
     }
+    infer_columns(binder, entry);
     if (merged->column_count == 0)
         binder_fail(binder, entry->span, "table '%s' has no columns", entry->name);
     bind_table(binder, entry);

@@ -7,5 +7,5 @@
 /* The record in a datagram that has arrived. Empty if there is none. */
 struct slice datagram_record(struct slice datagram, bool is_text);
 /* Appends a row's datagram, which is empty if the row has no record. */
-void datagram_encode(const struct encoder *encoder, bool is_text, const struct batch *batch,
-                     uint32_t row, struct bytes *out);
+bool datagram_encode(const struct encoder *encoder, bool is_text, const struct batch *batch,
+                     uint32_t row, struct bytes *out, struct error *error);

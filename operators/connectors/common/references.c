@@ -4,6 +4,7 @@
 
 #include "operators/connectors/common/secret.h"
 #include "operators/connectors/connector.h"
+#include "operators/text/text.h"
 
 static bool is_late(const struct connector *connector, const struct option_spec *spec,
                     const char *key)
@@ -14,6 +15,20 @@ static bool is_late(const struct connector *connector, const struct option_spec 
     }
     return spec && (spec->type == OPTION_SECRET ||
                     (connector->late_keys && fnmatch(connector->late_keys, spec->key, 0) == 0));
+}
+
+static bool is_formats_secret(struct arena *arena, const char *key)
+{
+    struct slice rest = slice_of(key);
+    if (!text_take(&rest, "key."))
+        text_take(&rest, "value.");
+    const char *dot = strchr(rest.data, '.');
+    const struct format *format =
+        dot ? format_find(arena_copy_slice(arena, slice_between(rest.data, dot)).data,
+                          &(struct error){0})
+            : NULL;
+    const struct option_spec *spec = format ? option_find(format->options, dot + 1) : NULL;
+    return spec && spec->type == OPTION_SECRET;
 }
 
 bool references_resolve(struct arena *arena, struct option_pair *pairs, uint32_t count,
@@ -29,7 +44,7 @@ bool references_resolve(struct arena *arena, struct option_pair *pairs, uint32_t
     const struct connector *connector = connector_named(name.value);
     for (uint32_t i = 0; connector && i < count; i++) {
         const struct option_spec *spec = option_find(connector->options, pairs[i].key);
-        if (!is_late(connector, spec, pairs[i].key) &&
+        if (!is_late(connector, spec, pairs[i].key) && !is_formats_secret(arena, pairs[i].key) &&
             !secret_resolve_plain(arena, spec, &pairs[i], error))
             return false;
     }

@@ -3,6 +3,7 @@
 #include "dataplane/memory.h"
 #include "dataplane/printf.h"
 #include "operators/connectors/common/value_format.h"
+#include "operators/text/text.h"
 
 const struct option_spec TABLE_OPTIONS[] = {
     {"connector", OPTION_TEXT, NULL, "Where the table's rows come from or go", .required = true},
@@ -55,6 +56,12 @@ bool table_refuse(const struct option_pair *pair, const char *wanted, struct err
                      wanted);
 }
 
+static bool is_of_files(const struct table_definition *table)
+{
+    const struct option_pair *pair = options_pair(table->options, NULL, "connector");
+    return pair && text_is_one_of(slice_of(pair->value), "filesystem");
+}
+
 const struct format *table_format(struct arena *arena, const struct table_definition *table,
                                   const char *key, const char **prefix, struct error *error)
 {
@@ -64,13 +71,10 @@ const struct format *table_format(struct arena *arena, const struct table_defini
         return NULL;
     }
     const struct format *format = format_find(pair->value, error);
-    if (format && !format->decode &&
-        strcmp(options_text(table->options, TABLE_OPTIONS, "connector"), "filesystem") != 0) {
+    if (format && !format->decode && !is_of_files(table))
         error_set(error, "the format '%s' is one of whole files; use the connector 'filesystem'",
                   format->name);
-        format = NULL;
-    }
-    if (!format) {
+    if (!format || error_is_set(error)) {
         error_prefix(error, "%s: ", pair->where);
         return NULL;
     }
@@ -107,7 +111,22 @@ struct format_request table_format_request(struct arena *arena,
         .zone = settings->zone,
         .has_key = table->primary_key.count > 0,
         .record_limit_bytes = settings->record_limit_bytes,
+        .is_for_files = is_of_files(table),
     };
+}
+
+bool table_infer(struct arena *arena, const struct table_definition *table,
+                 const struct connector_settings *settings, const char *key,
+                 const struct container_file *file, struct inferred *inferred, struct error *error)
+{
+    const char *prefix;
+    const struct format *format = table_format(arena, table, key, &prefix, error);
+    if (!format || !format->infer)
+        return format;
+    struct format_request request =
+        table_format_request(arena, table, settings, prefix, (struct column_list){0}, NULL);
+    inferred->schema_key = arena_printf(arena, "%sschema", prefix);
+    return format->infer(arena, &request, file, inferred, error);
 }
 
 struct slice table_placeholder(struct arena *arena, const struct table_definition *table)
@@ -213,6 +232,10 @@ bool table_plan_encoder(struct arena *arena, const struct table_definition *tabl
     const struct format *format = table_format(arena, table, "format", &prefix, error);
     if (!format)
         return false;
+    if (format->register_schema &&
+        (format->fetcher ||
+         options_pair(table->options, NULL, arena_printf(arena, "%surl", prefix))))
+        return error_set(error, "only Kafka's sinks register a schema; use the connector 'kafka'");
     encoder->columns = column_list_except(arena, table->physical->field_count, except);
     struct format_request request =
         table_format_request(arena, table, settings, prefix, encoder->columns, NULL);

@@ -29,6 +29,11 @@ struct format_request table_format_request(struct arena *arena,
                                            const char *prefix, struct column_list columns,
                                            const char *name_prefix);
 
+/* Asks the format that the option `key` names for its columns, if it can tell. */
+bool table_infer(struct arena *arena, const struct table_definition *table,
+                 const struct connector_settings *settings, const char *key,
+                 const struct container_file *file, struct inferred *inferred, struct error *error);
+
 /* What the table's format writes for a value that an update left unchanged. Empty for none. */
 struct slice table_placeholder(struct arena *arena, const struct table_definition *table);
 

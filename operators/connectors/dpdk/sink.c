@@ -70,11 +70,16 @@ static uint32_t sink_process(struct op *op, uint32_t input UNUSED, const struct 
         return await_answer(op);
     if (UNLIKELY(((struct dpdk_sink *)op->state)->waiting_since_ns))
         stop_waiting(op);
+    struct error error;
+    error_clear(&error);
     struct slice payloads[PORT_BURST];
     uint32_t rows[PORT_BURST], count = 0, row = 0;
     for (encoded->size = 0; row < batch->rows && count < PORT_BURST; row++) {
         size_t start = encoded->size;
-        datagram_encode(&spec->encoder, spec->is_text, batch, row, encoded);
+        if (!datagram_encode(&spec->encoder, spec->is_text, batch, row, encoded, &error)) {
+            table_fail(op, spec->table, "%s", error.text);
+            return 0;
+        }
         payloads[count].size = encoded->size - start;
         if (payloads[count].size > PACKET_PAYLOAD_LIMIT_BYTES) {
             table_fail(op, spec->table,

@@ -222,6 +222,10 @@ static bool take_over(struct committer *committer, const struct sink_start *star
         if (!receipt_read(arena, start->receipts[r], &staged, error))
             return false;
         for (const struct staged_file *file = staged.files; staged.count--; file++) {
+            if (file->number == PARTITION_WAITS && r + 1 == start->receipt_count)
+                *ARENA_APPEND(arena, open->files, open->count) = *file;
+            if (file->number == PARTITION_WAITS || file->number == PARTITION_IS_DUE)
+                continue;
             const char *path = path_in(committer, arena, file, file->name), **found = NULL;
             if (survey->staged_count)
                 found = bsearch(&path, survey->staged, survey->staged_count, sizeof path, by_text);
@@ -296,8 +300,11 @@ enum errand { ERRAND_NONE, ERRAND_SYNC, ERRAND_REMOVE, ERRAND_RENAME };
 static const char *published_path(const struct committer *committer, struct arena *arena,
                                   const struct staged_file *file)
 {
+    const char *suffix = strchrnul(file->name + (*file->name == '.'), '.');
+    int size = MAX((int)strlen(suffix) - (int)strlen(STAGED_SUFFIX), 0);
     return path_in(committer, arena, file,
-                   arena_printf(arena, "part-%s-%" PRIu64, committer->writer_id, file->number));
+                   arena_printf(arena, "part-%s-%" PRIu64 "%.*s", committer->writer_id,
+                                file->number, size, suffix));
 }
 
 static bool find_errand(const struct committer *committer, struct arena *arena,
@@ -326,19 +333,30 @@ static bool find_errand(const struct committer *committer, struct arena *arena,
                      from, id);
 }
 
+static bool mark_success(struct committer *committer, const char *folder, struct arena *arena,
+                         struct error *error)
+{
+    struct disk *disk = committer->disk;
+    struct disk_status status;
+    if (!committer->spec->success.name)
+        return true;
+    /* A reader may have taken the whole partition away. */
+    if (!disk->status(disk, folder, &status, error) || status.kind == DISK_MISSING)
+        return !error_is_set(error);
+    struct disk_file *file = disk->open(
+        disk, path_join(arena, folder, committer->spec->success.name), DISK_CREATE, error);
+    if (file)
+        disk->close(file);
+    return file && (!committer->is_durable || disk->sync_folder(disk, folder, error));
+}
+
 static bool finish_folder(struct committer *committer, const char *folder, struct arena *arena,
                           struct error *error)
 {
     struct disk *disk = committer->disk;
     if (committer->is_durable && !disk->sync_folder(disk, folder, error))
         return false;
-    if (!committer->spec->success_file)
-        return true;
-    struct disk_file *file = disk->open(
-        disk, path_join(arena, folder, committer->spec->success_file), DISK_CREATE, error);
-    if (file)
-        disk->close(file);
-    return file && (!committer->is_durable || disk->sync_folder(disk, folder, error));
+    return committer->spec->success.waits || mark_success(committer, folder, arena, error);
 }
 
 /* The marker while a commit adds to it. */
@@ -390,10 +408,10 @@ static bool move_marker(struct committer *committer, struct arena *arena, uint64
 static bool commit_files(struct committer *committer, struct arena *arena, uint64_t id,
                          struct staged_files staged, struct error *error)
 {
-    struct staged_files parts = {0, staged.files};
+    struct staged_files parts = {0, ARENA_NEW(arena, struct staged_file, staged.count)};
     enum errand *errands = ARENA_NEW(arena, enum errand, staged.count);
     for (const struct staged_file *file = staged.files; staged.count--; file++) {
-        if (file->number == PART_STAYS_OPEN)
+        if (file->number >= PARTITION_IS_DUE)
             continue;
         if (!find_errand(committer, arena, file, id, &errands[parts.count], error))
             return false;
@@ -417,6 +435,10 @@ bool committer_commit(struct committer *committer, struct receipt receipt, struc
     struct staged_files staged;
     bool ok = receipt_read(&arena, receipt, &staged, error) &&
               commit_files(committer, &arena, receipt.id, staged, error);
+    for (const struct staged_file *file = staged.files; ok && staged.count--; file++) {
+        if (file->number == PARTITION_IS_DUE)
+            ok = mark_success(committer, path_in(committer, &arena, file, ""), &arena, error);
+    }
     arena_free(&arena);
     return ok;
 }

@@ -19,6 +19,11 @@
 #include "operators/connectors/file/filesystem.h"
 
 #define PART_STAYS_OPEN UINT64_MAX
+/* These are no files but folders (waiting.h), with the time of their first row for a size. */
+#define PARTITION_WAITS (UINT64_MAX - 2)
+#define PARTITION_IS_DUE (UINT64_MAX - 3)
+/* It follows a staged file's name, and any suffix that the published one keeps. */
+#define STAGED_SUFFIX ".inprogress"
 
 /* One file of a receipt. */
 struct staged_file {
@@ -53,7 +58,8 @@ struct committer {
 };
 
 /* Checks the marker, and discards what was staged and is in no receipt. `open` receives the files
- * that the restored checkpoint left open, and `next_number` the first number that is free. */
+ * that the restored checkpoint left open and its partitions that wait, and `next_number` the first
+ * number that is free. */
 bool committer_open(struct committer *committer, const struct sink_start *start,
                     struct arena *arena, struct staged_files *open, uint64_t *next_number,
                     struct error *error);

@@ -3,13 +3,11 @@
 
 #include "dataplane/clock.h"
 #include "operators/connectors/file/listing.h"
+#include "operators/connectors/file/ranges.h"
 
-#define ROLLING "sink.rolling-policy."
-#define COMMIT "sink.partition-commit."
-#define PARTITION_TIME "Only serves the trigger `partition-time`, which is refused"
-#define FILE_COUNT "Only changes how many files hold the rows; the rolling policy makes them larger"
+#define PATTERN "source.path.regex-pattern"
 
-static const struct option_spec OPTIONS[] = {
+const struct option_spec FILE_OPTIONS[] = {
     {"path", OPTION_TEXT, NULL, "A file or a folder, as a path or a `file:` URL", .required = true},
     {"format", OPTION_TEXT, NULL, "The format of the files", .required = true},
     {"encoding", OPTION_TEXT, NULL,
@@ -17,7 +15,7 @@ static const struct option_spec OPTIONS[] = {
      "unset, UTF-8"},
     {"source.monitor-interval", OPTION_DURATION, NULL,
      "Look for new files this often, for ever; unset, the path is read once", .least = NS_PER_MS},
-    {"source.path.regex-pattern", OPTION_TEXT, NULL,
+    {PATTERN, OPTION_TEXT, NULL,
      "Read only the files whose whole path matches: the absolute one, or the one below `path`"},
     {"source.allow-shortened-files", OPTION_BOOLEAN, "false",
      "Read on in a file that has lost more than 4 kB since its reading began"},
@@ -26,43 +24,68 @@ static const struct option_spec OPTIONS[] = {
      "What stands for a NULL or empty value in a partition folder's name"},
     {ROLLING "file-size", OPTION_SIZE, "128 mb",
      "Finish a file at this size. With none of the three rolling options set, every checkpoint "
-     "finishes its files",
+     "finishes its files, unless they are Parquet or `auto-compaction` is on",
      .least = 1},
-    {ROLLING "rollover-interval", OPTION_DURATION, "30 min", "Finish a file at this age",
+    {ROLLING "rollover-interval", OPTION_DURATION, "30 min",
+     "Finish a file at this age; unset, 1 min for Parquet and with `auto-compaction`",
      .least = NS_PER_MS},
     {ROLLING "inactivity-interval", OPTION_DURATION, "30 min",
      "Finish a file that has had no row for this long", .least = NS_PER_MS},
     {ROLLING "check-interval", OPTION_DURATION, .harmless = "Ages are checked at each checkpoint"},
+    {"auto-compaction", OPTION_BOOLEAN, "false",
+     "Keep files open across checkpoints, so that they are large and need no merging"},
+    {"compaction.file-size", OPTION_SIZE, NULL,
+     "With `auto-compaction`, finish a file at this size; unset, at the rolling policy's",
+     .least = 1},
+    {"sink.compression", OPTION_CHOICE, "none",
+     "How files of text are compressed. Their names then end in `.gz` or `.zst`",
+     .choices = "none|gzip|zstd"},
     {COMMIT "policy.kind", OPTION_CHOICE, NULL,
-     "`success-file` marks each partition once a file is published in it",
+     "`success-file` marks a partition once it is due and its files are published",
      .choices = "success-file"},
     {COMMIT "success-file.name", OPTION_TEXT, "_SUCCESS", "The name of that file"},
-    {COMMIT "trigger", OPTION_CHOICE, NULL,
-     "When that file is due; `partition-time` is refused with it",
+    {COMMIT "trigger", OPTION_CHOICE, "process-time",
+     "A partition is due by the clock, counted from its first row, or when the watermark passes "
+     "its time",
      .choices = "process-time|partition-time"},
-    {COMMIT "delay", OPTION_DURATION, NULL, "How long it waits; all but 0 is refused with it"},
-    {COMMIT "watermark-time-zone", .harmless = PARTITION_TIME},
-    {"partition.time-extractor.*", .harmless = PARTITION_TIME},
-    {"sink.shuffle-by-partition.enable", OPTION_BOOLEAN, .harmless = FILE_COUNT},
-    {"auto-compaction", OPTION_BOOLEAN, .harmless = FILE_COUNT},
-    {"compaction.file-size", OPTION_SIZE, .harmless = FILE_COUNT},
+    {COMMIT "delay", OPTION_DURATION, "0 s",
+     "How much later it is due: `1 h` for hourly partitions"},
+    {COMMIT "watermark-time-zone", OPTION_TEXT, "UTC",
+     "The zone of a partition's time. Set the job's if the watermark is on a TIMESTAMP_LTZ"},
+    {EXTRACTOR "timestamp-pattern", OPTION_TEXT, NULL,
+     "A partition's time as text, such as `$dt $hr:00:00`; unset, its first column"},
+    {EXTRACTOR "timestamp-formatter", OPTION_TEXT, NULL,
+     "How `TO_TIMESTAMP` reads that text, such as `yyyyMMdd HH`; unset, as a date or a timestamp"},
+    {EXTRACTOR "kind", OPTION_CHOICE, "default", "`custom` is refused with `partition-time`",
+     .choices = "default|custom"},
+    {EXTRACTOR "class", .harmless = "Only serves the kind `custom`"},
+    {"sink.shuffle-by-partition.enable", OPTION_BOOLEAN,
+     .harmless = "All subtasks write to one file in each partition already"},
     {0},
 };
 
-static const char *table_path(struct arena *arena, const struct table_definition *table,
-                              struct error *error)
+const char *file_table_path(struct arena *arena, const struct table_definition *table,
+                            struct error *error)
 {
-    const struct option_pair *pair = options_pair(table->options, OPTIONS, "path");
+    const struct option_pair *pair = options_pair(table->options, FILE_OPTIONS, "path");
     const char *path = disk_path_of(arena, pair->value, error);
     if (!path)
         error_prefix(error, "%s: ", pair->where);
     return path;
 }
 
+/* NULL if there is none, and after an error. */
+static const struct name_pattern *
+path_pattern(struct arena *arena, const struct table_definition *table, struct error *error)
+{
+    const char *text = options_text(table->options, FILE_OPTIONS, PATTERN);
+    return text ? name_pattern_compile(arena, PATTERN, text, error) : NULL;
+}
+
 static bool describe(struct arena *arena, const struct table_definition *table,
                      struct table_traits *traits, struct error *error)
 {
-    const char *prefix, *path = table_path(arena, table, error);
+    const char *prefix, *path = file_table_path(arena, table, error);
     const struct format *format = table_format(arena, table, "format", &prefix, error);
     if (!path || !format || (!format->container && !format_check_framing(format, error)))
         return false;
@@ -77,7 +100,7 @@ static bool describe(struct arena *arena, const struct table_definition *table,
                          "every column is in PARTITIONED BY, which leaves none for the files");
     *traits = (struct table_traits){
         .changelog = format->is_changelog ? CHANGELOG_RETRACT : CHANGELOG_APPEND,
-        .bounded = !options_pair(table->options, OPTIONS, "source.monitor-interval"),
+        .bounded = !options_pair(table->options, FILE_OPTIONS, "source.monitor-interval"),
         .guarantee = GUARANTEE_EXACTLY_ONCE,
         /* A container's positions mean nothing to another format. */
         .meaning = format->container
@@ -114,18 +137,18 @@ static bool plan_source(struct arena *arena, const struct scan_spec *scan,
     struct file_source_config *config = ARENA_NEW(arena, struct file_source_config, 1);
     *config = (struct file_source_config){
         .table = table,
-        .path = table_path(arena, table, error),
-        .pattern = options_text(table->options, OPTIONS, "source.path.regex-pattern"),
-        .null_partition = options_text(table->options, OPTIONS, "partition.default-name"),
+        .path = file_table_path(arena, table, error),
+        .pattern = path_pattern(arena, table, error),
+        .null_partition = options_text(table->options, FILE_OPTIONS, "partition.default-name"),
         .allows_shortened =
-            options_integer(table->options, OPTIONS, "source.allow-shortened-files"),
-        .monitor_interval_ns = options_integer(table->options, OPTIONS, "source.monitor-interval"),
+            options_integer(table->options, FILE_OPTIONS, "source.allow-shortened-files"),
+        .monitor_interval_ns =
+            options_integer(table->options, FILE_OPTIONS, "source.monitor-interval"),
     };
     struct source_request request = {&FILE_READER, config, .metadata = metadata_type(arena)};
-    if (!config->path ||
+    if (error_is_set(error) ||
         !source_part_of(arena, table, "format", table->partition_key, &request.value, error) ||
-        !stream_plan(table, request.value.format, &config->stream, error) ||
-        (config->pattern && !listing_check_pattern(config->pattern, error)))
+        !stream_plan(table, request.value.format, &config->stream, error))
         return false;
     config->container = request.value.format->container;
     config->is_ordered = request.is_ordered = request.value.format->is_changelog;
@@ -140,63 +163,34 @@ static bool describe_sink(struct arena *arena, const struct table_definition *ta
     return table_check_metadata(table, NULL, true, error) && describe(arena, table, traits, error);
 }
 
-static struct rolling_policy rolling_policy(struct options options)
+static bool infer_columns(struct arena *arena, const struct table_definition *table,
+                          const struct connector_settings *settings, struct inferred *inferred,
+                          struct error *error)
 {
-    return (struct rolling_policy){
-        .is_set = options_pair(options, OPTIONS, ROLLING "file-size") ||
-                  options_pair(options, OPTIONS, ROLLING "rollover-interval") ||
-                  options_pair(options, OPTIONS, ROLLING "inactivity-interval"),
-        .size_bytes = (uint64_t)options_integer(options, OPTIONS, ROLLING "file-size"),
-        .age_ns = options_integer(options, OPTIONS, ROLLING "rollover-interval"),
-        .quiet_ns = options_integer(options, OPTIONS, ROLLING "inactivity-interval"),
-    };
-}
-
-/* A success file that came sooner than asked for would tell readers that a partition is whole. */
-static bool plan_success_file(struct file_sink_spec *spec, struct error *error)
-{
-    struct options options = spec->table->options;
-    if (!options_pair(options, OPTIONS, COMMIT "policy.kind"))
-        return true;
-    spec->success_file = options_text(options, OPTIONS, COMMIT "success-file.name");
-    if (options_integer(options, OPTIONS, COMMIT "trigger") ||
-        options_integer(options, OPTIONS, COMMIT "delay"))
-        error_set(error, "a success file is written as soon as its partition has a file; remove "
-                         "'" COMMIT "trigger' and '" COMMIT "delay'");
-    else if (!spec->success_file[0] || strchr(spec->success_file, '/'))
-        error_set(error, "'" COMMIT "success-file.name' must be a file's name, without a folder");
-    return !error_is_set(error);
-}
-
-static bool plan_sink(struct arena *arena, const struct sink_spec *sink,
-                      const struct connector_settings *settings, struct node *node,
-                      struct error *error)
-{
-    const struct table_definition *table = sink->table;
-    struct file_sink_spec *spec = ARENA_NEW(arena, struct file_sink_spec, 1);
-    *spec = (struct file_sink_spec){
-        .table = table,
-        .path = table_path(arena, table, error),
-        .zone = settings->zone,
-        .null_partition = options_text(table->options, OPTIONS, "partition.default-name"),
-        .rolling = rolling_policy(table->options),
-    };
-    node->class = &FILE_SINK_OPERATOR;
-    node->spec = spec;
-    const char *encoding = options_text(table->options, OPTIONS, "encoding");
-    if (encoding && strcasecmp(encoding, "UTF-8") != 0)
-        return error_set(error,
-                         "files are written in UTF-8; 'encoding' is only for tables that are read");
-    return spec->path && plan_success_file(spec, error) &&
-           table_plan_encoder(arena, table, settings, table->partition_key, &spec->encoder, error);
+    const char *prefix, *path = file_table_path(arena, table, error);
+    const struct format *format = table_format(arena, table, "format", &prefix, error);
+    const struct name_pattern *pattern = path_pattern(arena, table, error);
+    struct listing listing;
+    if (error_is_set(error) || !listing_make(disk_system(), path, pattern, arena, &listing, error))
+        return false;
+    if (!listing.count || !format->container)
+        return table_infer(arena, table, settings, "format", NULL, inferred, error);
+    struct file_input input = {disk_system(), listing.files->path, .status = listing.files->status};
+    inferred->origin = input.path;
+    bool ok = table_infer(arena, table, settings, "format", file_input_container(&input), inferred,
+                          error) ||
+              ranges_blame(&input, error);
+    file_input_close(&input);
+    return ok;
 }
 
 const struct connector FILESYSTEM_CONNECTOR = {
     .name = "filesystem",
     .help = "Reads a file or a folder, once or as files arrive, and writes a folder exactly once",
-    .options = OPTIONS,
+    .options = FILE_OPTIONS,
     .describe_source = describe_source,
     .plan_source = plan_source,
     .describe_sink = describe_sink,
-    .plan_sink = plan_sink,
+    .plan_sink = file_plan_sink,
+    .infer_columns = infer_columns,
 };

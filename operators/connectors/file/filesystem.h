@@ -4,7 +4,9 @@
 #include "operators/connectors/common/table.h"
 #include "operators/connectors/source/byte_stream.h"
 #include "operators/connectors/source/source.h"
+#include "operators/formats/binary/compression.h"
 #include "operators/formats/container.h"
+#include "operators/text/pattern.h"
 
 /* In the order of the source's extras. The partition columns follow. */
 enum file_metadata { FILE_PATH, FILE_NAME, FILE_SIZE, FILE_MODIFICATION_TIME, FILE_METADATA_COUNT };
@@ -12,7 +14,7 @@ enum file_metadata { FILE_PATH, FILE_NAME, FILE_SIZE, FILE_MODIFICATION_TIME, FI
 struct file_source_config {
     const struct table_definition *table;
     const char *path;
-    const char *pattern; /* or NULL */
+    const struct name_pattern *pattern; /* or NULL */
     struct stream_spec stream;
     const struct container *container; /* the format's, or NULL */
     const char *null_partition;
@@ -31,6 +33,17 @@ struct rolling_policy {
     int64_t age_ns, quiet_ns;
 };
 
+/* When a partition gets its success file. */
+struct success_policy {
+    const char *name; /* NULL for never */
+    bool waits;       /* otherwise, with each file that is published in it */
+    int64_t delay_ms;
+    /* The partition's time, on the watermark's clock; NULL to count from its first row's arrival.
+     * Its input has a STRING for each partition column. */
+    const struct expr *time;
+    const struct zone *zone;
+};
+
 struct file_sink_spec {
     const struct table_definition *table;
     const char *path;
@@ -38,7 +51,11 @@ struct file_sink_spec {
     const struct zone *zone;
     const char *null_partition;
     struct rolling_policy rolling;
-    const char *success_file; /* to write in each partition that gets a file, or NULL */
+    struct success_policy success;
+    /* What stands between the encoded rows and a file, with its plan; or NULL. */
+    const struct container_writer *packer;
+    const void *packer_plan;
+    enum compression compression; /* of text */
 };
 
 /* A partitioned table's records are this, the folder below `path`, and the encoded rows. */
@@ -47,5 +64,19 @@ struct partition_frame {
     uint64_t rows_bytes;
 };
 
+#define ROLLING "sink.rolling-policy."
+#define COMMIT "sink.partition-commit."
+#define EXTRACTOR "partition.time-extractor."
+
+extern const struct option_spec FILE_OPTIONS[];
+/* NULL after an error. */
+const char *file_table_path(struct arena *arena, const struct table_definition *table,
+                            struct error *error);
+bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
+                    const struct connector_settings *settings, struct node *node,
+                    struct error *error);
+
+/* compressed_text.c. Its plan is a struct file_sink_spec. */
+extern const struct container_writer COMPRESSED_TEXT_WRITER;
 extern const struct operator_class FILE_SINK_OPERATOR;
 extern const struct sink_writer_class FILE_WRITER;

@@ -4,16 +4,13 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 struct walk {
     struct disk *disk;
     struct arena *arena;
     struct listing *listing;
     const char *top, *absolute_top;
-    pcre2_code *pattern;
-    pcre2_match_data *match;
+    const struct name_pattern *pattern;
 };
 
 const char *path_join(struct arena *arena, const char *folder, const char *name)
@@ -33,36 +30,9 @@ const char *path_absolute(struct arena *arena, const char *path)
     return path_join(arena, arena_strdup(arena, folder), path);
 }
 
-static pcre2_code *compile(const char *pattern, struct error *error)
-{
-    int code;
-    PCRE2_SIZE offset;
-    pcre2_code *compiled =
-        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED,
-                      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_UTF | PCRE2_MATCH_INVALID_UTF,
-                      &code, &offset, NULL);
-    if (!compiled) {
-        PCRE2_UCHAR reason[256];
-        pcre2_get_error_message(code, reason, sizeof reason);
-        error_set(error,
-                  "'source.path.regex-pattern' is not a regular expression, such as '.*\\.csv': %s "
-                  "at character %zu",
-                  (const char *)reason, offset + 1);
-    }
-    return compiled;
-}
-
-bool listing_check_pattern(const char *pattern, struct error *error)
-{
-    pcre2_code *compiled = compile(pattern, error);
-    pcre2_code_free(compiled);
-    return compiled != NULL;
-}
-
 static bool matches(const struct walk *walk, const char *path)
 {
-    return pcre2_match(walk->pattern, (PCRE2_SPTR)path, PCRE2_ZERO_TERMINATED, 0, 0, walk->match,
-                       NULL) >= 0;
+    return name_pattern_matches(walk->pattern, slice_of(path));
 }
 
 static bool is_wanted(const struct walk *walk, const char *path)
@@ -125,19 +95,12 @@ static int by_path(const void *a, const void *b)
                            ((const struct listed_file *)b)->path);
 }
 
-bool listing_make(struct disk *disk, const char *path, const char *pattern, struct arena *arena,
-                  struct listing *listing, struct error *error)
+bool listing_make(struct disk *disk, const char *path, const struct name_pattern *pattern,
+                  struct arena *arena, struct listing *listing, struct error *error)
 {
     *listing = (struct listing){0};
-    struct walk walk = {disk, arena, listing, path, path_absolute(arena, path)};
-    if (pattern) {
-        if (!(walk.pattern = compile(pattern, error)))
-            return false;
-        walk.match = pcre2_match_data_create(1, NULL);
-    }
+    struct walk walk = {disk, arena, listing, path, path_absolute(arena, path), pattern};
     bool ok = visit(&walk, path, error);
-    pcre2_match_data_free(walk.match);
-    pcre2_code_free(walk.pattern);
     if (listing->count)
         qsort(listing->files, listing->count, sizeof *listing->files, by_path);
     return ok;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/disk.h"
+#include "operators/text/pattern.h"
 
 struct listed_file {
     const char *path;
@@ -13,13 +14,11 @@ struct listing {
     struct listed_file *files;
 };
 
-bool listing_check_pattern(const char *pattern, struct error *error);
-
 /* Lists `path` if it is a file, or else the files below it that are not hidden and that match
  * `pattern`, which may be NULL. They come in the order of their names, with runs of digits taken as
  * numbers. A missing path has no files. */
-bool listing_make(struct disk *disk, const char *path, const char *pattern, struct arena *arena,
-                  struct listing *listing, struct error *error);
+bool listing_make(struct disk *disk, const char *path, const struct name_pattern *pattern,
+                  struct arena *arena, struct listing *listing, struct error *error);
 
 /* The order of a listing. */
 int listing_compare(const char *a, const char *b);

@@ -12,7 +12,7 @@ struct file_range range_of(const struct split *split)
 }
 
 /* The input's own messages start with the path already. */
-static bool blame(const struct file_input *input, struct error *error)
+bool ranges_blame(const struct file_input *input, struct error *error)
 {
     struct slice text = slice_of(error->text);
     bool is_named = text_take(&text, input->path) && text_take(&text, ": ");
@@ -23,7 +23,6 @@ static const void *open_layout(const struct known_files *known, struct file_inpu
                                struct arena *arena, struct container_splits *splits,
                                struct error *error)
 {
-    *splits = (struct container_splits){0};
     return known->config->container->open(source_value_plan(known->source),
                                           file_input_container(input), arena, splits, error);
 }
@@ -53,16 +52,15 @@ struct file *ranges_add(struct known_files *known, const struct listed_file *lis
     const struct file_source_config *config = known->config;
     struct file_input input = {known->disk, listed->path, .status = listed->status};
     struct file_range range = {stamp, listed->status.size_bytes};
-    struct container_splits splits;
+    struct container_splits splits = {0};
     struct arena arena = {0};
     struct file *file = NULL;
-    if ((open_layout(known, &input, &arena, &splits, error) &&
+    /* Each split would hold the watermark back until it is begun. */
+    bool is_one_split = config->interleaves || config->is_ordered;
+    if ((open_layout(known, &input, &arena, is_one_split ? NULL : &splits, error) &&
          take_fingerprint(&input, false, &range.first, error) &&
          take_fingerprint(&input, true, &range.last, error)) ||
-        blame(&input, error)) {
-        /* Each split would hold the watermark back until it is begun. */
-        if (config->interleaves || config->is_ordered)
-            splits.count = 0;
+        ranges_blame(&input, error)) {
         uint64_t tag = config->monitor_interval_ns ? stamp : range.size_bytes;
         for (size_t i = 0; i <= splits.count; i++, range.start = range.end) {
             range.end = i < splits.count ? splits.offsets[i] : range.size_bytes;
@@ -116,14 +114,13 @@ enum stream_status ranges_send_block(struct known_files *known, struct file_spli
     if (split->offset >= range_of(split->split).end)
         return STREAM_END;
     if (!file->layout)
-        file->layout = open_layout(known, &file->input, &file->layout_arena,
-                                   &(struct container_splits){0}, error);
+        file->layout = open_layout(known, &file->input, &file->layout_arena, NULL, error);
     struct container_block block = {file->layout, split->offset};
     struct bytes *data = source_block_buffer(known->source);
     if (!file->layout ||
         !known->config->container->read_block(file->layout, file_input_container(&file->input),
                                               &split->offset, data, error)) {
-        blame(&file->input, error);
+        ranges_blame(&file->input, error);
         return STREAM_FAILED;
     }
     assert(split->offset > block.offset);

@@ -17,6 +17,8 @@ struct file_range {
 };
 
 struct file_range range_of(const struct split *split);
+/* Has a container's error start with the path. Returns false. */
+bool ranges_blame(const struct file_input *input, struct error *error);
 /* Adds the splits of a new file, and returns that or NULL. */
 struct file *ranges_add(struct known_files *known, const struct listed_file *listed, uint64_t stamp,
                         struct error *error);

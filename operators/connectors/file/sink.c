@@ -52,13 +52,18 @@ static bool write_folder(struct op *op, const struct batch *batch, uint32_t row,
     return true;
 }
 
-static void encode(const struct encoder *encoder, const struct batch *batch, uint32_t first,
-                   uint32_t end, struct bytes *out)
+static bool encode(struct op *op, const struct batch *batch, uint32_t first, uint32_t end,
+                   struct bytes *out)
 {
-    if (encoder->format->container)
-        encoder->format->container->encode(encoder->plan, batch, first, end, out);
-    else
-        encoder_write_stream(encoder, batch, first, end, out);
+    const struct file_sink_spec *spec = op->spec;
+    const struct container *container = spec->encoder.format->container;
+    struct error error;
+    error_clear(&error);
+    if (!container)
+        encoder_write_stream(&spec->encoder, batch, first, end, out);
+    else if (!container->encode(spec->encoder.plan, batch, first, end, out, &error))
+        table_fail(op, spec->table, "%s", error.text);
+    return !error_is_set(&error);
 }
 
 static uint32_t file_sink_process(struct op *op, uint32_t input UNUSED, const struct batch *batch)
@@ -68,7 +73,9 @@ static uint32_t file_sink_process(struct op *op, uint32_t input UNUSED, const st
     struct column_list key = spec->table->partition_key;
     struct bytes *out = operator_write(op);
     if (key.count == 0) {
-        encode(encoder, batch, 0, batch->rows, out);
+        size_t start = out->size;
+        if (batch->rows && !encode(op, batch, 0, batch->rows, out))
+            out->size = start;
         return batch->rows;
     }
     const struct batch *view = table_encoder_view(op->scratch, encoder, batch);
@@ -78,12 +85,12 @@ static uint32_t file_sink_process(struct op *op, uint32_t input UNUSED, const st
         size_t start = out->size;
         struct partition_frame frame = {0};
         bytes_append(out, &frame, sizeof frame);
-        if (!write_folder(op, batch, first, out)) {
+        bool has_folder = write_folder(op, batch, first, out);
+        size_t rows_start = out->size;
+        if (!has_folder || !encode(op, view, first, end, out)) {
             out->size = start;
             break;
         }
-        size_t rows_start = out->size;
-        encode(encoder, view, first, end, out);
         frame.folder_bytes = rows_start - start - sizeof frame;
         frame.rows_bytes = out->size - rows_start;
         memcpy(out->data + start, &frame, sizeof frame);

@@ -6,13 +6,18 @@
 #include "dataplane/clock.h"
 #include "dataplane/memory.h"
 #include "operators/connectors/file/claims.h"
-#include "operators/connectors/file/committer.h"
 #include "operators/connectors/file/listing.h"
+#include "operators/connectors/file/waiting.h"
 
 #define WRITE_BYTES ((size_t)128 * 1024)
 /* With many partitions, these bound the memory and the descriptors that they take. */
 #define ALL_BUFFERS_BYTES ((size_t)32 << 20)
+#define ALL_HELD_BYTES ((size_t)256 << 20)
 #define OPEN_FILE_LIMIT 64
+/* A manifest stores the open files' endings. These bound the rows in those, and their whole size.
+ */
+#define SEALED_HELD_BYTES ((size_t)4 << 20)
+#define ALL_ENDINGS_BYTES ((size_t)16 << 20)
 
 struct part {
     struct tree_node node; /* by folder, while it takes rows */
@@ -20,7 +25,9 @@ struct part {
     char *folder, *name, *folder_path, *path;
     struct disk_file *file; /* NULL between writes, past the limit */
     struct bytes buffer;
-    void *container_writer; /* until it is finished, if the format has a container */
+    void *packing;       /* the packer's, until it is finished */
+    size_t held_bytes;   /* by that */
+    struct bytes ending; /* empty once it is out of date */
     uint64_t written_bytes, synced_bytes;
     int64_t started_ns, latest_ns;
     bool exists, is_sealed, is_finished;
@@ -29,13 +36,14 @@ struct part {
 struct file_writer {
     struct committer committer;
     const struct file_sink_spec *spec;
-    const struct container *container; /* or NULL */
+    const struct container_writer *packer; /* or NULL */
+    struct waiting waiting;
     struct disk *disk;
     struct tree active;
     struct link parts;
     uint64_t run_id, part_count, next_number;
-    size_t buffered_bytes;
-    uint32_t open_count;
+    size_t buffered_bytes, held_bytes;
+    uint32_t open_count, packing_count;
     struct arena scratch;
 };
 
@@ -68,9 +76,10 @@ static void close_file(struct file_writer *writer, struct part *part)
 static void part_free(struct file_writer *writer, struct part *part)
 {
     close_file(writer, part);
-    if (part->container_writer)
-        writer->container->writer_free(part->container_writer);
+    if (part->packing)
+        writer->packer->close(part->packing);
     list_remove(&part->link);
+    bytes_free(&part->ending);
     bytes_free(&part->buffer);
     free(part->folder);
     free(part->name);
@@ -120,15 +129,36 @@ static void add_to_buffer(struct file_writer *writer, struct part *part, struct 
     writer->buffered_bytes += data.size;
 }
 
-/* Returns the file's ending, in the scratch arena. */
-static struct slice seal_container(struct file_writer *writer, struct part *part)
+/* Gives the packer some pieces. Without any, it writes what it holds. */
+static void pack(struct file_writer *writer, struct part *part, struct slice pieces)
 {
-    struct bytes ending = {0};
-    size_t size_before = part->buffer.size;
-    if (part->container_writer)
-        writer->container->seal(part->container_writer, &part->buffer, &ending);
+    size_t size_before = part->buffer.size, held_bytes = 0;
+    if (pieces.size)
+        held_bytes = writer->packer->write(part->packing, pieces, &part->buffer);
+    else
+        writer->packer->flush(part->packing, &part->buffer);
     writer->buffered_bytes += part->buffer.size - size_before;
-    return arena_take(&writer->scratch, &ending);
+    writer->held_bytes += held_bytes - part->held_bytes;
+    part->held_bytes = held_bytes;
+    bytes_free(&part->ending);
+}
+
+static void hold_at_most(struct file_writer *writer, size_t most_bytes)
+{
+    if (writer->held_bytes <= most_bytes)
+        return;
+    LIST_EACH(link, &writer->parts) {
+        struct part *part = CONTAINER_OF(link, struct part, link);
+        if (part->packing && part->held_bytes > most_bytes / writer->packing_count)
+            pack(writer, part, (struct slice){0});
+    }
+}
+
+static struct slice ending_of(const struct file_writer *writer, struct part *part)
+{
+    if (part->packing && writer->packer->ending && !part->ending.size)
+        writer->packer->ending(part->packing, &part->ending);
+    return bytes_slice(&part->ending);
 }
 
 static void finish(struct file_writer *writer, struct part *part)
@@ -136,29 +166,40 @@ static void finish(struct file_writer *writer, struct part *part)
     if (!part->is_finished)
         tree_remove(&writer->active, &part->node);
     part->is_finished = true;
-    if (!part->container_writer)
+    if (!part->packing)
         return;
-    add_to_buffer(writer, part, seal_container(writer, part));
-    writer->container->writer_free(part->container_writer);
-    part->container_writer = NULL;
+    pack(writer, part, (struct slice){0});
+    add_to_buffer(writer, part, ending_of(writer, part));
+    bytes_free(&part->ending);
+    writer->packer->close(part->packing);
+    part->packing = NULL;
+    writer->packing_count--;
 }
 
-static struct part *active_part(struct file_writer *writer, struct slice folder, int64_t now_ns)
+static struct part *active_part(struct file_writer *writer, struct slice folder, int64_t now_ns,
+                                struct error *error)
 {
+    static const char *const SUFFIXES[] = {
+        "", [COMPRESSION_ZSTD] = ".zst", [COMPRESSION_GZIP] = ".gz"};
     struct tree_node *node = tree_seek(&writer->active, folder_order, &folder);
     if (node && folder_order(&folder, node) == 0)
         return CONTAINER_OF(node, struct part, node);
     struct arena *scratch = &writer->scratch;
-    const char *name = arena_printf(scratch, "%s%" PRIu64 "-%" PRIu64 ".inprogress",
-                                    committer_staged_prefix(&writer->committer, scratch),
-                                    writer->run_id, writer->part_count++);
+    const char *name =
+        arena_printf(scratch, "%s%" PRIu64 "-%" PRIu64 "%s" STAGED_SUFFIX,
+                     committer_staged_prefix(&writer->committer, scratch), writer->run_id,
+                     writer->part_count++, SUFFIXES[writer->spec->compression]);
     struct part *part = part_new(writer, arena_copy_slice(scratch, folder).data, name);
     part->started_ns = now_ns;
     tree_insert(&writer->active, &part->node, folder_order, &folder);
-    add_to_buffer(writer, part, writer->spec->encoder.preamble);
-    if (writer->container)
-        part->container_writer = writer->container->writer_new(writer->spec->encoder.plan);
-    return part;
+    if (writer->packer) {
+        part->packing = writer->packer->open(writer->spec->packer_plan, &part->buffer);
+        writer->buffered_bytes += part->buffer.size;
+        writer->packing_count++;
+    } else {
+        add_to_buffer(writer, part, writer->spec->encoder.preamble);
+    }
+    return waiting_add(&writer->waiting, part->folder, scratch, error) ? part : NULL;
 }
 
 static bool append(struct file_writer *writer, struct slice folder, struct slice rows,
@@ -166,13 +207,15 @@ static bool append(struct file_writer *writer, struct slice folder, struct slice
 {
     if (rows.size == 0)
         return true;
-    struct part *part = active_part(writer, folder, now_ns);
+    struct part *part = active_part(writer, folder, now_ns, error);
+    if (!part)
+        return false;
     part->latest_ns = now_ns;
-    if (writer->container) {
-        size_t size_before = part->buffer.size;
-        writer->container->write(part->container_writer, rows, &part->buffer);
-        writer->buffered_bytes += part->buffer.size - size_before;
+    if (writer->packer) {
+        pack(writer, part, rows);
         rows.size = 0;
+        if (part->held_bytes >= writer->spec->rolling.size_bytes)
+            pack(writer, part, rows);
     }
     if (part->written_bytes + part->buffer.size + rows.size >= writer->spec->rolling.size_bytes)
         finish(writer, part);
@@ -199,6 +242,7 @@ static bool writer_write(void *context, struct slice records, struct error *erro
             return false;
         at += folder.size + rows.size;
     }
+    hold_at_most(writer, ALL_HELD_BYTES);
     if (writer->buffered_bytes < ALL_BUFFERS_BYTES)
         return true;
     LIST_EACH(link, &writer->parts) {
@@ -224,30 +268,38 @@ static bool make_durable(struct file_writer *writer, struct part *part, struct e
     return part->is_sealed || disk->sync_folder(disk, part->folder_path, error);
 }
 
+static void writer_pass_watermark(void *context, int64_t watermark_ms)
+{
+    waiting_advance(&((struct file_writer *)context)->waiting, watermark_ms);
+}
+
 static bool writer_seal(void *context, uint64_t id UNUSED, enum seal_reason reason,
                         struct bytes *receipt, struct error *error)
 {
     struct file_writer *writer = context;
     const struct rolling_policy *rolling = &writer->spec->rolling;
     int64_t now_ns = clock_now_ns();
+    hold_at_most(writer, writer->packer && writer->packer->ending ? SEALED_HELD_BYTES : 0);
     for (struct link *link = writer->parts.next, *next; link != &writer->parts; link = next) {
         struct part *part = CONTAINER_OF(link, struct part, link);
         next = link->next;
         arena_reset(&writer->scratch);
         if (reason == SEAL_EVERYTHING || !rolling->is_set ||
             now_ns - part->started_ns >= rolling->age_ns ||
-            now_ns - part->latest_ns >= rolling->quiet_ns)
+            now_ns - part->latest_ns >= rolling->quiet_ns ||
+            waiting_is_due(&writer->waiting, part->folder) ||
+            receipt->size + ending_of(writer, part).size > ALL_ENDINGS_BYTES)
             finish(writer, part);
-        struct slice ending = seal_container(writer, part);
         if (!make_durable(writer, part, error))
             return false;
         part->is_sealed = true;
         uint64_t number = part->is_finished ? writer->next_number++ : PART_STAYS_OPEN;
         receipt_append(receipt, &(struct staged_file){part->folder, part->name, part->written_bytes,
-                                                      number, ending});
+                                                      number, ending_of(writer, part)});
         if (part->is_finished)
             part_free(writer, part);
     }
+    waiting_seal(&writer->waiting, receipt);
     return true;
 }
 
@@ -272,6 +324,7 @@ static void writer_close(void *context)
             writer->disk->remove(writer->disk, part->path, &(struct error){0});
         part_free(writer, part);
     }
+    waiting_free(&writer->waiting);
     committer_close(&writer->committer);
     arena_free(&writer->scratch);
     free(writer);
@@ -302,7 +355,8 @@ static void *writer_open(const struct sink_start *start, struct error *error)
 {
     struct file_writer *writer = NEW(struct file_writer, 1);
     writer->spec = start->stage->node->spec;
-    writer->container = writer->spec->encoder.format->container;
+    writer->packer = writer->spec->packer;
+    writer->waiting.spec = writer->spec;
     writer->disk = start->stage->disk;
     writer->run_id = start->next_id;
     list_init(&writer->parts);
@@ -310,7 +364,9 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     bool ok = committer_open(&writer->committer, start, &writer->scratch, &open,
                              &writer->next_number, error);
     for (size_t i = 0; ok && i < open.count; i++)
-        ok = resume(writer, &open.files[i], error);
+        ok = open.files[i].number == PARTITION_WAITS
+                 ? waiting_resume(&writer->waiting, &open.files[i], &writer->scratch, error)
+                 : resume(writer, &open.files[i], error);
     if (ok)
         return writer;
     writer_close(writer);
@@ -320,6 +376,7 @@ static void *writer_open(const struct sink_start *start, struct error *error)
 const struct sink_writer_class FILE_WRITER = {
     .open = writer_open,
     .write = writer_write,
+    .pass_watermark = writer_pass_watermark,
     .seal = writer_seal,
     .commit = writer_commit,
     .finish = writer_finish,

@@ -138,6 +138,23 @@ static struct kafka_time_limits time_limits(const struct kafka_sink *sink,
                                     : settings->time;
 }
 
+static bool register_schema(void *context, struct error *error)
+{
+    const struct encoder *encoder = context;
+    return !encoder->format || !encoder->format->register_schema ||
+           encoder->format->register_schema(encoder->plan, error);
+}
+
+bool kafka_register_schemas(const struct kafka_sink *sink, const struct stage *stage,
+                            struct arena *arena, struct error *error)
+{
+    const char *name = sink->table.definition->name;
+    struct retry retry = {stage, arena_printf(arena, "table '%s': the schema registry", name),
+                          sink->table.retry_limit_ns};
+    return retry_until(&retry, register_schema, (void *)&sink->key, error) &&
+           retry_until(&retry, register_schema, (void *)&sink->value, error);
+}
+
 bool kafka_prepare_destination(struct kafka_setup_clients *setup, struct arena *arena,
                                struct kafka_destination *destination, struct error *error)
 {

@@ -18,6 +18,9 @@ struct kafka_destination {
     int replica_count, least_in_sync;
 };
 
+/* Has the formats register their schemas, if they need to. This one waits out an outage. */
+bool kafka_register_schemas(const struct kafka_sink *sink, const struct stage *stage,
+                            struct arena *arena, struct error *error);
 /* A broker that creates topics on first use creates these. */
 bool kafka_prepare_destination(struct kafka_setup_clients *setup, struct arena *arena,
                                struct kafka_destination *destination, struct error *error);

@@ -145,6 +145,9 @@ static bool plan_table(struct arena *arena, const struct table_definition *defin
     table->topic_count = split_list(arena, option(definition, "topic"), &table->topics);
     if (!table->topic_count == !table->pattern)
         return error_set(error, "set either 'topic' or 'topic-pattern'");
+    if (table->pattern &&
+        !(table->matcher = name_pattern_compile(arena, "topic-pattern", table->pattern, error)))
+        return false;
     for (uint32_t i = 0; i < table->topic_count; i++) {
         if (!check_topic(table->topics[i], error))
             return false;
@@ -236,6 +239,38 @@ static bool plan_parts(struct arena *arena, const struct kafka_table *kafka,
                          "'%s' messages cannot keep a PRIMARY KEY unique; remove it, or use the "
                          "connector 'upsert-kafka'",
                          value->format->name);
+    return true;
+}
+
+/* A key that the value leaves out adds its own columns. */
+static bool infer_columns(struct arena *arena, const struct table_definition *table,
+                          const struct connector_settings *settings, struct inferred *inferred,
+                          struct error *error)
+{
+    const char **names, *prefix = option(table, "key.fields-prefix");
+    struct inferred key = {split_list(arena, option(table, "key.fields"), &names) ? names[0]
+                                                                                  : "key"};
+    bool has_key = option(table, "key.format") && choice(table, "value.fields-include");
+    if (!table_infer(arena, table, settings, value_format_key(table, error), NULL, inferred,
+                     error) ||
+        (has_key && !table_infer(arena, table, settings, "key.format", NULL, &key, error)))
+        return false;
+    if (!key.row)
+        return true;
+    const struct type *value = inferred->row;
+    struct field *fields =
+        ARENA_NEW(arena, struct field, key.row->field_count + value->field_count);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < key.row->field_count; i++) {
+        struct field field = key.row->fields[i];
+        if (prefix && field.name != key.lone_name)
+            field.name = arena_printf(arena, "%s%s", prefix, field.name);
+        if (type_field_index(value, field.name) == NO_COLUMN)
+            fields[count++] = field;
+    }
+    memcpy(fields + count, value->fields, value->field_count * sizeof *fields);
+    inferred->row = type_row(arena, fields, count + value->field_count);
+    inferred->origin = arena_printf(arena, "%s and %s", key.origin, inferred->origin);
     return true;
 }
 
@@ -459,6 +494,7 @@ const struct connector KAFKA_CONNECTOR = {
     .plan_source = plan_source,
     .describe_sink = describe_sink,
     .plan_sink = plan_sink,
+    .infer_columns = infer_columns,
 };
 
 const struct connector UPSERT_KAFKA_CONNECTOR = {
@@ -473,4 +509,5 @@ const struct connector UPSERT_KAFKA_CONNECTOR = {
     .plan_source = plan_source,
     .describe_sink = describe_sink,
     .plan_sink = plan_sink,
+    .infer_columns = infer_columns,
 };

@@ -3,6 +3,7 @@
 
 #include "operators/connectors/common/table.h"
 #include "operators/connectors/source/source.h"
+#include "operators/text/pattern.h"
 
 /* The topics that hold markers start with this, and no 'topic-pattern' matches them. */
 #define KAFKA_MARKER_PREFIX "_weir-"
@@ -16,7 +17,8 @@ struct kafka_table {
     bool is_upsert;
     uint32_t topic_count;
     const char **topics;
-    const char *pattern;    /* instead of topics */
+    const char *pattern; /* instead of topics */
+    const struct name_pattern *matcher;
     int64_t retry_limit_ns; /* with a cluster that does not answer when a run starts */
 };
 

@@ -1,7 +1,6 @@
 #include "operators/connectors/kafka/partitions.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <stdlib.h>
 
 #include "dataplane/hash.h"
 #include "operators/connectors/kafka/origin.h"
@@ -9,40 +8,14 @@
 /* In place of a time: the group's offset. */
 #define COMMITTED RD_KAFKA_OFFSET_STORED
 
-static pcre2_code *compile(const char *pattern, struct error *error)
-{
-    int code;
-    PCRE2_SIZE offset;
-    pcre2_code *compiled = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED,
-                                         PCRE2_ANCHORED | PCRE2_ENDANCHORED, &code, &offset, NULL);
-    if (!compiled) {
-        PCRE2_UCHAR reason[256];
-        pcre2_get_error_message(code, reason, sizeof reason);
-        error_set(error, "'topic-pattern' is not a regular expression: %s", (const char *)reason);
-    }
-    return compiled;
-}
-
-bool kafka_check_pattern(const char *pattern, struct error *error)
-{
-    pcre2_code *compiled = compile(pattern, error);
-    pcre2_code_free(compiled);
-    return !error_is_set(error);
-}
-
-static bool wants_topic(const struct kafka_table *table, const pcre2_code *pattern,
-                        const char *name)
+static bool wants_topic(const struct kafka_table *table, const char *name)
 {
     for (uint32_t i = 0; i < table->topic_count; i++) {
         if (strcmp(table->topics[i], name) == 0)
             return true;
     }
-    if (!pattern || has_prefix(name, "__") || has_prefix(name, KAFKA_MARKER_PREFIX))
-        return false;
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    int result = pcre2_match(pattern, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL);
-    pcre2_match_data_free(match);
-    return result >= 0;
+    return table->matcher && !has_prefix(name, "__") && !has_prefix(name, KAFKA_MARKER_PREFIX) &&
+           name_pattern_matches(table->matcher, slice_of(name));
 }
 
 static bool wants_partition(const struct kafka_scan *scan, int32_t number)
@@ -57,17 +30,15 @@ static bool wants_partition(const struct kafka_scan *scan, int32_t number)
 bool kafka_reads_all(const struct kafka_scan *scan, struct name_list partitions)
 {
     const struct kafka_table *table = &scan->table;
-    pcre2_code *pattern = table->pattern ? compile(table->pattern, &(struct error){0}) : NULL;
     struct arena arena = {0};
     bool ok = true;
     for (uint32_t i = 0; ok && i < partitions.count; i++) {
         const char *name = partitions.names[i], *dash = strrchr(name, '-');
         struct slice topic = arena_copy_slice(&arena, (struct slice){name, (size_t)(dash - name)});
-        ok = wants_topic(table, pattern, topic.data) &&
+        ok = wants_topic(table, topic.data) &&
              wants_partition(scan, (int32_t)strtol(dash + 1, NULL, 10));
     }
     arena_free(&arena);
-    pcre2_code_free(pattern);
     return ok;
 }
 
@@ -156,18 +127,16 @@ bool kafka_list_partitions(struct kafka_client *client, const struct kafka_scan 
     if (code)
         return kafka_client_fail(client, code, error, "cannot list the topics");
     kafka_client_forget_trouble(client);
-    pcre2_code *pattern = scan->table.pattern ? compile(scan->table.pattern, error) : NULL;
     bool ok = breadth != TOPICS_ALL_INSISTING || check_named_topics(&scan->table, metadata, error);
     *partitions = (struct kafka_partitions){0};
     for (int t = 0; ok && t < metadata->topic_cnt; t++) {
         const rd_kafka_metadata_topic_t *topic = &metadata->topics[t];
         if (topic->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
-            !wants_topic(&scan->table, pattern, topic->topic))
+            !wants_topic(&scan->table, topic->topic))
             continue;
         ok = topic->err ? kafka_client_fail(client, topic->err, error, "topic '%s'", topic->topic)
                         : add_topic(scan, topic, arena, partitions, error);
     }
-    pcre2_code_free(pattern);
     rd_kafka_metadata_destroy(metadata);
     return ok;
 }

@@ -20,8 +20,6 @@ struct kafka_partitions {
     uint64_t signature; /* of their names, in any order */
 };
 
-bool kafka_check_pattern(const char *pattern, struct error *error);
-
 /* Whether the scan takes each of these partitions, which are named TOPIC-NUMBER. */
 bool kafka_reads_all(const struct kafka_scan *scan, struct name_list partitions);
 

@@ -157,8 +157,7 @@ bool kafka_plan_scan(struct arena *arena, struct kafka_scan *scan, struct error 
     const struct option_pair *ranges = options_pair(options, NULL, "scan.partitions");
     if (ranges && !parse_ranges(arena, ranges->value, scan))
         return table_refuse(ranges, "like '0-3,8'", error);
-    if ((scan->table.pattern && !kafka_check_pattern(scan->table.pattern, error)) ||
-        !plan_skips(arena, scan, error) || !plan_reset(scan, error) ||
+    if (!plan_skips(arena, scan, error) || !plan_reset(scan, error) ||
         !plan_bound(arena, scan, "startup", &scan->start, error) ||
         !plan_bound(arena, scan, "bounded", &scan->end, error))
         return false;

@@ -19,13 +19,13 @@ struct encoding {
 
 /* Appends one field. Its size is not known ahead, so it always takes the long form. */
 static bool append_encoded(const struct encoder *encoder, const struct batch *view, uint32_t row,
-                           struct bytes *out)
+                           struct bytes *out, struct error *error)
 {
     uint32_t size = 0;
     bytes_append_char(out, (char)FIELD_LONG_TAG);
     bytes_append(out, &size, sizeof size);
     size_t start = out->size;
-    if (!view || !encoder_write_message(encoder, view, row, out)) {
+    if (!view || !encoder_write_message(encoder, view, row, out, error)) {
         out->size -= 1 + sizeof size;
         field_append(out, LAYOUT_BYTES, VALUE_NULL);
         return false;
@@ -112,10 +112,13 @@ static bool append_record(const struct encoding *encoding, uint32_t row, bool is
     if (!check_time(encoding, &record, error))
         return false;
     size_t start = out->size;
-    if (!append_encoded(&sink->key, encoding->keys, row, out) && encoding->destination->needs_key)
+    if (!append_encoded(&sink->key, encoding->keys, row, out, error) &&
+        encoding->destination->needs_key)
         return error_set(error, "a row has no key, which a compacted topic needs; set 'key.format' "
                                 "and 'key.fields', and keep the key from being NULL");
-    append_encoded(&sink->value, is_tombstone ? NULL : encoding->values, row, out);
+    append_encoded(&sink->value, is_tombstone ? NULL : encoding->values, row, out, error);
+    if (error_is_set(error))
+        return false;
     kafka_record_append_rest(out, &record);
     size_t size_bytes = out->size - start + (size_t)header_bytes + FRAMING_BYTES;
     return size_bytes <= encoding->destination->limit_bytes ||

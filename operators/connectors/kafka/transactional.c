@@ -277,7 +277,8 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     };
     writer->sent_claim = writer->claim->text ? writer->claim->text : "";
     writer->retry = kafka_retry(&writer->arena, start->stage, &writer->sink->table);
-    if (!retry_until(&writer->retry, open_once, writer, error)) {
+    if (!kafka_register_schemas(writer->sink, start->stage, &writer->arena, error) ||
+        !retry_until(&writer->retry, open_once, writer, error)) {
         table_blame(writer->sink->table.definition, error);
         writer_close(writer);
         return NULL;

@@ -61,7 +61,8 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     struct plain_writer *writer = NEW(struct plain_writer, 1);
     writer->sink = writer->setup.sink = start->stage->node->spec;
     writer->retry = kafka_retry(&writer->arena, start->stage, &writer->sink->table);
-    if (!retry_until(&writer->retry, connect_once, writer, error)) {
+    if (!kafka_register_schemas(writer->sink, start->stage, &writer->arena, error) ||
+        !retry_until(&writer->retry, connect_once, writer, error)) {
         blame(writer, error);
         writer_close(writer);
         return NULL;

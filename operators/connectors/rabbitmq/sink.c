@@ -54,7 +54,11 @@ static bool write_message(const struct publisher_config *config, const struct ba
         }
         field_append(out, type_layout(field->type), value);
     }
-    encoder_write_message(&config->encoder, physical, row, out);
+    if (!encoder_write_message(&config->encoder, physical, row, out, error) &&
+        error_is_set(error)) {
+        out->size = start;
+        return false;
+    }
     size = (uint32_t)(out->size - start - sizeof size);
     memcpy(out->data + start, &size, sizeof size);
     return true;

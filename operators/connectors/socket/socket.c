@@ -164,11 +164,17 @@ static uint32_t write_datagrams(struct op *op, uint32_t input UNUSED, const stru
 {
     const struct socket_spec *spec = op->spec;
     struct bytes *out = operator_write(op);
+    struct error error;
+    error_clear(&error);
     for (uint32_t row = 0; row < batch->rows; row++) {
         uint32_t size = 0;
         size_t start = out->size;
         bytes_append(out, &size, sizeof size);
-        datagram_encode(&spec->encoder, spec->is_text, batch, row, out);
+        if (!datagram_encode(&spec->encoder, spec->is_text, batch, row, out, &error)) {
+            table_fail(op, spec->table, "%s", error.text);
+            out->size = start;
+            break;
+        }
         size_t size_bytes = out->size - start - sizeof size;
         if (size_bytes > NET_DATAGRAM_LIMIT_BYTES) {
             table_fail(op, spec->table,

@@ -94,8 +94,10 @@ bool decompression_start(struct stream_stage *stage, struct error *error)
     if (!found)
         return true;
     if (found >= &SIGNATURES[TABLES])
-        return error_set(error, "%s: this is %s data; convert it to CSV or JSON", stage->name,
-                         found->name);
+        return error_set(error, "%s: this is %s data; %s", stage->name, found->name,
+                         found->bytes[0] == 'P'   ? "read the file with the format 'parquet'"
+                         : found->bytes[0] == 'O' ? "read the file with the format 'avro'"
+                                                  : "convert it to CSV or JSON");
     if (found >= &SIGNATURES[ARCHIVES])
         return error_set(
             error, "%s: this is %s data; unpack it, or compress it with gzip or zstd%s",

@@ -1,7 +1,9 @@
 /* Works out where each column of a scan comes from: the value, the key, or the reader's extras. */
 #include "operators/connectors/common/table.h"
 #include "operators/connectors/common/value_format.h"
+#include "operators/connectors/source/range_filter.h"
 #include "operators/connectors/source/subtask.h"
+#include "operators/formats/codec/decoding.h"
 #include "operators/formats/fetcher.h"
 
 bool source_part_of(struct arena *arena, const struct table_definition *table,
@@ -12,13 +14,6 @@ bool source_part_of(struct arena *arena, const struct table_definition *table,
         .columns = column_list_except(arena, table->physical->field_count, except)};
     part->format = table_format(arena, table, format_key, &part->prefix, error);
     return part->format != NULL;
-}
-
-static const struct type *path_type(const struct type *type, struct field_path path)
-{
-    for (uint32_t level = 0; level < path.depth; level++)
-        type = type->fields[path.indexes[level]].type;
-    return type;
 }
 
 /* A stored column, cast from what the reader or the format supplies, and narrowed to the path. */
@@ -85,7 +80,7 @@ static bool plan_part(struct arena *arena, struct source_spec *spec, const struc
         uint32_t *indexes = arena_copy(arena, path.indexes, path.depth * sizeof *indexes);
         indexes[0] = field;
         paths[count] = (struct field_path){path.depth, indexes};
-        layouts[count] = type_layout(path_type(table->physical, path));
+        layouts[count] = type_layout(field_path_type(table->physical, path));
         if (column_list_find(table->primary_key, path.indexes[0]) != NO_COLUMN)
             key_paths[key_count++] = count;
         planned->columns[count++] = p;
@@ -98,6 +93,9 @@ static bool plan_part(struct arena *arena, struct source_spec *spec, const struc
     request->paths = paths;
     request->keeps_placeholders = scan->keeps_placeholders;
     request->key_paths = (struct column_list){key_count, key_paths};
+    if (part->format->container)
+        request->range_filter = range_filter_of(
+            arena, scan, (struct column_list){count, planned->columns}, spec->settings.zone);
     planned->format = part->format;
     if (part->format->fetcher) {
         spec->fetches = true;

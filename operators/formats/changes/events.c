@@ -8,6 +8,7 @@ const struct envelope DEBEZIUM_ENVELOPE = {
      {"d", CHANGE_DELETE},
      {"t", CHANGE_TRUNCATE},
      {"m", CHANGE_NONE}},
+    "give the source table REPLICA IDENTITY FULL",
 };
 
 void envelope_fields(const struct envelope *envelope, const struct type *row, struct field *fields)
@@ -45,7 +46,8 @@ void change_reader_open(struct change_reader *reader, struct decoder *owner,
         .times.indexes = times};
     for (uint32_t i = 0; i < first; i++)
         columns[i] = column_repeat(arena, LAYOUT_BYTES, VALUE_NULL, DECODE_ROWS_PER_RECORD);
-    struct slice placeholder = change_placeholder(arena, request);
+    struct slice placeholder =
+        owner->format->placeholder ? change_placeholder(arena, request) : slice_of("");
     for (uint32_t i = 0; i < width; i++) {
         const struct type *type = field_path_type(request->schema, request->paths[i]);
         reader->rows[EVENT_BEFORE][i] =
@@ -185,11 +187,11 @@ const char *change_reader_emit(const struct change_reader *reader, enum change c
         return arena_printf(cursor->target->scratch, "the event has no \"%s\" row; mend the event",
                             names[EVENT_AFTER]);
     if (!has_before && (!has_after || (is_update && !reader->request->has_key)))
-        return arena_printf(
-            cursor->target->scratch,
-            "the %s has no \"%s\" row; %sgive the source table REPLICA IDENTITY FULL",
-            is_update ? "update" : "delete", names[EVENT_BEFORE],
-            is_update ? "declare a PRIMARY KEY and start over with --fresh, or " : "");
+        return arena_printf(cursor->target->scratch, "the %s has no \"%s\" row; %s%s",
+                            is_update ? "update" : "delete", names[EVENT_BEFORE],
+                            is_update ? "declare a PRIMARY KEY and start over with --fresh, or "
+                                      : "",
+                            reader->envelope->old_row_advice);
     if (has_after && !fill_placeholders(reader)) {
         if (!is_update || !reader->request->keeps_placeholders ||
             (has_before && changes_key(reader)))

@@ -5,10 +5,15 @@
 #include "operators/formats/changes/placeholder.h"
 #include "operators/formats/codec/decoding.h"
 
-/* The options of every such format. */
+/* The option of every such format. */
+#define TRUNCATE_OPTION                                                                            \
+    {                                                                                              \
+        "skip-truncate", OPTION_BOOLEAN, "false",                                                  \
+            "Skip a truncate event, rather than refuse it. The table's rows stay in the results"   \
+    }
+/* Those of one that has a `placeholder`. */
 #define CHANGE_OPTIONS                                                                             \
-    {"skip-truncate", OPTION_BOOLEAN, "false",                                                     \
-     "Skip a truncate event, rather than refuse it. The table's rows stay in the results"},        \
+    TRUNCATE_OPTION,                                                                               \
     {                                                                                              \
         "unavailable-value-placeholder", OPTION_TEXT, "__debezium_unavailable_value",              \
             "The string that stands for a large value which an update left unchanged; empty for "  \
@@ -34,7 +39,8 @@ struct envelope {
     struct operation {
         const char *word;
         enum change change;
-    } operations[8];
+    } operations[16];
+    const char *old_row_advice;
 };
 
 extern const struct envelope DEBEZIUM_ENVELOPE;

@@ -61,6 +61,11 @@ const struct decode_plan *change_plan_decoder(struct arena *arena,
     return arena_copy(arena, &plan, sizeof plan);
 }
 
+const struct decode_plan *change_codec_plan(const struct decode_plan *plan)
+{
+    return ((const struct change_plan *)plan)->events;
+}
+
 void change_open(struct decoder *common)
 {
     struct change_decoder *decoder = (struct change_decoder *)common;
@@ -138,5 +143,11 @@ bool change_encode(const void *context, const struct batch *batch, uint32_t row,
         columns[i] =
             (struct column){.layout = LAYOUT_BYTES, .bytes = &values[i], .nulls = &nulls[i]};
     struct batch event = {1, EVENT_FIELD_COUNT, columns, &kind};
-    return encoder_write_message(&writer->events, &event, 0, cursor->out);
+    return encoder_write_message(&writer->events, &event, 0, cursor->out, cursor->error);
+}
+
+bool change_register_schema(const void *plan, struct error *error)
+{
+    const struct encoder *events = &((const struct change_writer *)plan)->events;
+    return events->format->register_schema(events->plan, error);
 }

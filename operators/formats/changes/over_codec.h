@@ -26,6 +26,7 @@ const struct decode_plan *change_plan_decoder(struct arena *arena,
 const void *change_plan_encoder(struct arena *arena, const struct format_request *request,
                                 const struct envelope *envelope, const struct format *codec,
                                 struct error *error);
+const struct decode_plan *change_codec_plan(const struct decode_plan *plan);
 
 void change_open(struct decoder *common);
 void change_close(struct decoder *common);
@@ -33,3 +34,4 @@ bool change_decode(struct decoder *common, struct decode_cursor *cursor);
 /* As in Flink, an update is written as a delete and an insert. */
 bool change_encode(const void *context, const struct batch *batch, uint32_t row,
                    struct encode_cursor *cursor);
+bool change_register_schema(const void *plan, struct error *error);

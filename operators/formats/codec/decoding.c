@@ -133,6 +133,7 @@ static struct decode_cursor cursor_open(const struct decoder *decoder,
                                   .start = at,
                                   .target = target,
                                   .rules = decoder->rules,
+                                  .is_binary = !decoder->is_text && !stream->memo,
                                   .limit_bytes = decoder->plan->request.record_limit_bytes,
                                   .memo = stream->memo};
 }
@@ -219,7 +220,7 @@ static uint64_t line_of(const struct decode_cursor *cursor, const char *at)
 bool cursor_reject(struct decode_cursor *cursor, const char *end, const char *fault,
                    const char *reason)
 {
-    while (end > cursor->at && (end[-1] == '\n' || end[-1] == '\r'))
+    while (!cursor->is_binary && end > cursor->at && (end[-1] == '\n' || end[-1] == '\r'))
         end--;
     fault = MIN(fault, end);
     cursor->barren++;
@@ -274,9 +275,8 @@ bool cursor_refuse_registry(struct decode_cursor *cursor)
 {
     return cursor_reject_or_ignore(
         cursor, cursor->end, cursor->at,
-        "the message starts with a schema registry's prefix, and what follows may "
-        "be Avro or Protobuf; have it sent as plain text, or read it as BYTES "
-        "with the format 'raw'");
+        "the message starts with a schema registry's prefix, and what follows may be Avro or "
+        "Protobuf; use the format 'avro-confluent' or 'protobuf'");
 }
 
 void explain_invalid_text(struct bytes *out, const char *at)

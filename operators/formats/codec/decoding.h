@@ -55,6 +55,7 @@ struct decode_cursor {
     uint32_t barren;       /* records of this call that gave no row */
     struct decode_target *target;
     const struct scalar_rules *rules;
+    bool is_binary;     /* so a newline is data */
     size_t limit_bytes; /* of a record */
     struct bytes *memo; /* the stream's; NULL for a message */
 };

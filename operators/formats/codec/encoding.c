@@ -18,10 +18,12 @@ bool encoder_plan(struct arena *arena, const struct format *format,
 }
 
 bool encoder_write_message(const struct encoder *encoder, const struct batch *batch, uint32_t row,
-                           struct bytes *out)
+                           struct bytes *out, struct error *error)
 {
-    struct encode_cursor cursor = {out, QUICK_DAY_START};
+    size_t start = out->size;
+    struct encode_cursor cursor = {out, QUICK_DAY_START, .error = error};
     bool has_record = encoder->format->encode(encoder->plan, batch, row, &cursor);
+    out->size = has_record ? out->size : start;
     if (cursor.spare.data)
         bytes_free(&cursor.spare);
     return has_record;

@@ -13,6 +13,7 @@ struct encode_cursor {
     struct bytes *out;
     struct quick_day day;
     struct bytes spare;
+    struct error *error; /* NULL in a stream */
 };
 
 struct scalar_style {

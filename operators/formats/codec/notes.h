@@ -27,6 +27,7 @@ enum note {
     /* From here on, something is or may be lost, so the note is a warning. */
     NOTE_IGNORED,
     NOTE_LATE_HEADER,
+    NOTE_MISSING_FIELD,
     NOTE_NULL_KEY,
     NOTE_TRUNCATE,
     NOTE_UNSEEN_COLUMN,

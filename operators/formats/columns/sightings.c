@@ -1,5 +1,6 @@
 #include "operators/formats/columns/sightings.h"
 
+#include "operators/expression/nested.h"
 /* Enough for most optional keys to have come, and few enough for a slow stream to get there. */
 #define EARLY_ROWS 100
 
@@ -32,8 +33,7 @@ static void seek_within(struct arena *arena, struct sightings *sightings, const 
         seek(arena, sightings, NULL, NO_FLAG);
     for (uint32_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
-        const char *inner = is_row ? arena_printf(arena, "%s.%s", name, field->name)
-                                   : arena_printf(arena, "%s[]", name);
+        const char *inner = nested_name(arena, type, name, i);
         if (is_row)
             seek(arena, sightings, inner, row);
         seek_within(arena, sightings, field->type, inner);

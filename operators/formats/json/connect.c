@@ -1,14 +1,10 @@
 #include "operators/formats/json/connect.h"
 
-#include <jansson.h>
-
 #include "operators/expression/number.h"
 #include "operators/formats/json/read.h"
 #include "operators/text/ascii.h"
+#include "operators/text/json_tree.h"
 
-/* 0000-01-01 and 10000-01-01. PostgreSQL's infinities lie beyond them. */
-#define FIRST_SECOND (-62167219200)
-#define END_SECOND 253402300800
 /* An unscaled decimal of 1,000 digits, PostgreSQL's most with a stated precision, has 416 bytes. */
 #define LONGEST_DECIMAL_BYTES 420
 #define DECIMAL_TEXT_BYTES 1100
@@ -18,12 +14,6 @@ void connect_adopt(struct json_node *node, const struct connect_rules *rules)
     node->connect = rules;
     for (uint32_t i = 0; i < node->type->field_count; i++)
         connect_adopt(&node->children[i], rules);
-}
-
-static const char *member_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
 }
 
 static struct connect_meaning meaning_of(const json_t *schema)
@@ -43,7 +33,7 @@ static struct connect_meaning meaning_of(const json_t *schema)
         {"org.apache.kafka.connect.data.Time", UNIT_MILLIS},
         {"org.apache.kafka.connect.data.Timestamp", UNIT_MILLIS},
     };
-    const char *name = member_text(schema, "name");
+    const char *name = json_member_text(schema, "name");
     for (size_t i = 0; i < COUNT_OF(UNITS); i++) {
         if (strcmp(name, UNITS[i].name) == 0)
             return (struct connect_meaning){UNITS[i].unit};
@@ -51,10 +41,10 @@ static struct connect_meaning meaning_of(const json_t *schema)
     int64_t scale;
     const json_t *parameters = json_object_get(schema, "parameters");
     if (strcmp(name, "org.apache.kafka.connect.data.Decimal") == 0 &&
-        integer_parse(slice_of(member_text(parameters, "scale")), &scale) &&
+        integer_parse(slice_of(json_member_text(parameters, "scale")), &scale) &&
         scale == (int32_t)scale)
         return (struct connect_meaning){.decimals = DECIMALS_BASE64, .scale = (int32_t)scale};
-    if (strcmp(member_text(schema, "type"), "string") != 0)
+    if (strcmp(json_member_text(schema, "type"), "string") != 0)
         return (struct connect_meaning){0};
     bool is_zoneless = strcmp(name, "io.debezium.time.IsoTimestamp") == 0;
     return (struct connect_meaning){.decimals = DECIMALS_STRING,
@@ -75,7 +65,7 @@ static void describe(struct json_node *node, const json_t *schema)
         for (size_t i = 0; i < json_array_size(fields); i++) {
             const json_t *field = json_array_get(fields, i);
             struct name_match match =
-                name_index_find_key(&node->names, slice_of(member_text(field, "field")));
+                name_index_find_key(&node->names, slice_of(json_member_text(field, "field")));
             if (match.field != NO_FIELD && (int)match.likeness == likeness)
                 describe(&node->children[match.field], field);
         }
@@ -281,4 +271,17 @@ const char *connect_read_scaled(struct json_reader *reader, const struct json_no
                       "declare the column as a ROW or a STRING",
                       node->name);
     return at;
+}
+
+struct value connect_read_instant(struct json_reader *reader, const char *at, const char *key,
+                                  struct value text, enum connect_unit unit)
+{
+    struct value instant = VALUE_NULL;
+    int64_t count;
+    if (!text.null && !(integer_parse(text.bytes, &count) &&
+                        connect_convert_count(type_of(TYPE_TIMESTAMP_LTZ), count, unit, &instant)))
+        faults_printf(&reader->faults, at, false,
+                      "the event's \"%s\" is '%s', not %sseconds since 1970; mend the event", key,
+                      excerpt_of(text.bytes).text, unit == UNIT_MILLIS ? "milli" : "");
+    return instant;
 }

@@ -44,6 +44,9 @@ void connect_apply_schema(struct json_node *payload, struct slice schema);
 /* False if the type cannot hold the count. */
 bool connect_convert_count(const struct type *type, int64_t count, enum connect_unit unit,
                            struct value *value);
+/* The TIMESTAMP_LTZ(3) that an event's `key` holds as seconds or milliseconds, or else a fault. */
+struct value connect_read_instant(struct json_reader *reader, const char *at, const char *key,
+                                  struct value text, enum connect_unit unit);
 /* Reads the atom at `at`, or adds a fault. Returns false if it is ordinary JSON for its type, which
  * `text` then holds. */
 bool connect_read(struct json_reader *reader, const struct json_node *node, const char *at,

@@ -5,7 +5,6 @@
  * JSON's framing finds an event's end by reading it, so it reads straight into a change reader's
  * columns, without changes/over_codec.h between them. */
 #include "operators/expression/nested.h"
-#include "operators/expression/number.h"
 #include "operators/formats/changes/events.h"
 #include "operators/formats/codec/encoding.h"
 #include "operators/formats/json/decoder.h"
@@ -101,14 +100,7 @@ static struct value source_property(const struct debezium_decoder *decoder, cons
 
 static struct value instant_of(struct json_reader *reader, const char *at, struct value text)
 {
-    struct value instant = VALUE_NULL;
-    int64_t count;
-    if (!text.null && !(integer_parse(text.bytes, &count) &&
-                        connect_convert_count(&INSTANT, count, UNIT_MILLIS, &instant)))
-        faults_printf(&reader->faults, at, false,
-                      "the event's \"ts_ms\" is '%s', not milliseconds since 1970; mend the event",
-                      excerpt_of(text.bytes).text);
-    return instant;
+    return connect_read_instant(reader, at, "ts_ms", text, UNIT_MILLIS);
 }
 
 static struct value metadata_value(struct debezium_decoder *decoder, const char *at, uint32_t field)

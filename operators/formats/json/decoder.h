@@ -23,6 +23,12 @@
         "map-null-key.literal", OPTION_TEXT, "null", "What stands for a MAP's NULL key"            \
     }
 
+/* Those of one whose records are plain rows. */
+#define JSON_PLAIN_OPTIONS                                                                         \
+    {"fail-on-missing-field", OPTION_BOOLEAN, "false",                                             \
+     "Refuse a record that lacks a field, rather than read it as NULL"},                           \
+        JSON_COMMON_OPTIONS
+
 struct json_decoder {
     struct decoder common;
     struct json_node root;
@@ -54,3 +60,7 @@ const char *json_decoder_read(struct json_decoder *decoder, const char *at);
 void json_close(struct decoder *common);
 bool json_decode(struct decoder *common, struct decode_cursor *cursor);
 extern const struct framing JSON_FRAMING;
+/* json.c: the further ones for plain rows. */
+const struct decode_plan *json_plan_plain(struct arena *arena, const struct format_request *request,
+                                          const struct option_spec *specs, struct error *error);
+void json_open_plain(struct decoder *common);

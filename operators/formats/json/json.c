@@ -3,18 +3,16 @@
 #include "operators/formats/json/write.h"
 
 static const struct option_spec OPTIONS[] = {
-    {"fail-on-missing-field", OPTION_BOOLEAN, "false",
-     "Refuse a record that lacks a field, rather than read it as NULL"},
-    JSON_COMMON_OPTIONS,
+    JSON_PLAIN_OPTIONS,
     {"decode.json-parser.enabled", OPTION_BOOLEAN,
      .harmless = "Chooses between two parsers of Flink's"},
     {0},
 };
 
-static const struct decode_plan *
-plan_decoder(struct arena *arena, const struct format_request *request, struct error *error)
+const struct decode_plan *json_plan_plain(struct arena *arena, const struct format_request *request,
+                                          const struct option_spec *specs, struct error *error)
 {
-    struct decode_plan plan = decode_plan_of(arena, request, OPTIONS);
+    struct decode_plan plan = decode_plan_of(arena, request, specs);
     if (plan.rules.ignores_errors && setting_integer(plan.settings, "fail-on-missing-field")) {
         error_set(error,
                   "table '%s' sets both '%sfail-on-missing-field' and '%signore-parse-errors'; "
@@ -25,7 +23,13 @@ plan_decoder(struct arena *arena, const struct format_request *request, struct e
     return json_check_types(arena, request, error) ? arena_copy(arena, &plan, sizeof plan) : NULL;
 }
 
-static void open_decoder(struct decoder *common)
+static const struct decode_plan *
+plan_decoder(struct arena *arena, const struct format_request *request, struct error *error)
+{
+    return json_plan_plain(arena, request, OPTIONS, error);
+}
+
+void json_open_plain(struct decoder *common)
 {
     const struct decode_plan *plan = common->plan;
     struct json_decoder *decoder = (struct json_decoder *)common;
@@ -48,7 +52,7 @@ const struct format JSON_FORMAT = {
     .plan_decoder = plan_decoder,
     .plan_encoder = plan_encoder,
     .decoder_bytes = sizeof(struct json_decoder),
-    .open = open_decoder,
+    .open = json_open_plain,
     .close = json_close,
     .decode = json_decode,
     .encode = json_encode,

@@ -1,7 +1,6 @@
 #include "operators/formats/json/read.h"
 
-#include "dataplane/hash.h"
-#include "dataplane/row.h"
+#include "operators/expression/nested.h"
 #include "operators/expression/number.h"
 #include "operators/formats/columns/sightings.h"
 #include "operators/text/json.h"
@@ -9,11 +8,6 @@
 /* A record with more values than this is not worth learning. */
 #define MOST_SPANS 2048
 #define MOST_SHOWN_KEYS 12
-
-struct map_entry {
-    struct slice key;
-    struct value value;
-};
 
 void json_node_init(struct json_node *node, struct arena *arena, const struct type *type,
                     const char *name)
@@ -23,10 +17,7 @@ void json_node_init(struct json_node *node, struct arena *arena, const struct ty
     node->children = ARENA_NEW(arena, struct json_node, type->field_count);
     for (uint32_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
-        const char *path = type->kind != TYPE_ROW ? arena_printf(arena, "%s[]", name)
-                           : name[0]              ? arena_printf(arena, "%s.%s", name, field->name)
-                                                  : field->name;
-        json_node_init(&node->children[i], arena, field->type, path);
+        json_node_init(&node->children[i], arena, field->type, nested_name(arena, type, name, i));
         node->children[i].key = slice_of(field->name);
     }
     if (type->kind == TYPE_ROW)
@@ -338,44 +329,17 @@ static const char *read_array(struct json_reader *reader, struct json_node *node
     return at;
 }
 
-/* Keeps one entry for each key, with its last value. Returns how many are left. */
-static size_t merge_entries(struct arena *scratch, struct map_entry *entries, size_t count)
-{
-    size_t size = 4, kept = 0;
-    while (size < 2 * count)
-        size *= 2;
-    uint32_t *slots = ARENA_NEW(scratch, uint32_t, size); /* an entry's index, plus one */
-    for (size_t i = 0; i < count; i++) {
-        struct map_entry entry = entries[i];
-        size_t slot = hash_bytes(entry.key.data, entry.key.size) & (size - 1);
-        while (slots[slot] && !slice_equal(entries[slots[slot] - 1].key, entry.key))
-            slot = (slot + 1) & (size - 1);
-        if (!slots[slot])
-            slots[slot] = (uint32_t)++kept;
-        entries[slots[slot] - 1] = entry;
-    }
-    return kept;
-}
-
 static const char *read_map(struct json_reader *reader, struct json_node *node, const char *at,
                             uint32_t depth)
 {
     struct json_node *values = &node->children[1];
-    struct bytes *gathered = &node->children[0].items; /* a key needs none for itself */
-    gathered->size = 0;
     JSON_EACH_ITEM(&reader->scanner, at, '}') {
-        struct map_entry entry = {0};
-        if (!(at = json_read_key(&reader->scanner, at, &entry.key)))
+        struct value key = {0}, value = VALUE_NULL;
+        if (!(at = json_read_key(&reader->scanner, at, &key.bytes)))
             return NULL;
-        at = read_often(reader, values, at, depth + 1, &entry.value);
-        bytes_append(gathered, &entry, sizeof entry);
-    }
-    struct map_entry *entries = (struct map_entry *)gathered->data;
-    size_t count =
-        at ? merge_entries(reader->scanner.scratch, entries, gathered->size / sizeof *entries) : 0;
-    for (size_t i = 0; i < count; i++) {
-        field_append(&node->items, LAYOUT_BYTES, (struct value){.bytes = entries[i].key});
-        field_append(&node->items, type_layout(values->type), entries[i].value);
+        at = read_often(reader, values, at, depth + 1, &value);
+        field_append(&node->items, LAYOUT_BYTES, key);
+        field_append(&node->items, type_layout(values->type), at ? value : VALUE_NULL);
     }
     return at;
 }
@@ -425,9 +389,12 @@ static const char *read_nested(struct json_reader *reader, struct json_node *nod
         return connect_read_scaled(reader, node, at, depth, value);
     else
         return refuse_shape(reader, node, at, depth);
+    struct slice items = bytes_slice(&node->items);
     if (at)
         *value = (struct value){
-            .bytes = arena_copy_slice(reader->scanner.scratch, bytes_slice(&node->items))};
+            .bytes = kind == TYPE_MAP
+                         ? nested_merge_keys(reader->scanner.scratch, node->type, items)
+                         : arena_copy_slice(reader->scanner.scratch, items)};
     return at;
 }
 
@@ -474,6 +441,12 @@ const char *json_read_record(struct json_reader *reader, struct json_node *root,
                              struct json_row *row)
 {
     json_reader_start(reader);
+    return json_read_part(reader, root, at, row);
+}
+
+const char *json_read_part(struct json_reader *reader, struct json_node *root, const char *at,
+                           struct json_row *row)
+{
     row->spans.size = 0;
     row->is_regular = true;
     for (uint32_t i = 0; i < row->column_count; i++)

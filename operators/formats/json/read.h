@@ -69,6 +69,9 @@ void json_node_free(struct json_node *node);
 /* Reads an object, and sets every column of the row. */
 const char *json_read_record(struct json_reader *reader, struct json_node *root, const char *at,
                              struct json_row *row);
+/* The same for an object within a record, whose faults it adds to. */
+const char *json_read_part(struct json_reader *reader, struct json_node *root, const char *at,
+                           struct json_row *row);
 /* Reads a whole or a raw node's value. After a fault, that is NULL. */
 const char *json_read_value(struct json_reader *reader, struct json_node *node, const char *at,
                             uint32_t depth, struct value *value);
