@@ -102,6 +102,7 @@ bool connector_infer_columns(struct arena *arena, const struct table_definition 
                                  : table_infer(arena, table, settings, key, NULL, inferred, error))
         return true;
     error_prefix(error, "table '%s' declares no columns, and they cannot be found: ", table->name);
+    error_append(error, "; or else declare them");
     return table_blame(table, error);
 }
 

@@ -48,6 +48,7 @@ struct format_request {
     struct column_list key_paths;
     size_t record_limit_bytes;
     bool is_for_files;
+    bool is_inferred; /* nobody chose the schema, so no other may lose digits to it */
     /* Decoding: if this is FALSE for some rows' bounds, the query drops them all. Its input has
      * BOUND_COUNT columns for each path, any of which is NULL if it is not known. May be NULL. */
     const struct expr *range_filter;
@@ -60,9 +61,12 @@ enum bound { BOUND_LEAST, BOUND_MOST, BOUND_HAS_NULL, BOUND_HAS_VALUE, BOUND_COU
 struct inferred {
     const char *lone_name; /* the caller's, for a value that has no name of its own */
     const struct type *row;
-    const char *origin;     /* "schema 7 of subject 'orders-value'" */
-    const char *schema;     /* for the format's option of that name, or NULL */
-    const char *schema_key; /* the caller's: that option's whole key */
+    const char *origin; /* "schema 7 of subject 'orders-value'" */
+    /* What the table's options gain, so that it reads and writes by the same schema. */
+    uint32_t option_count;
+    struct option_pair *options;
+    uint32_t partition_count; /* columns that folders name */
+    const char **partitions;
 };
 
 /* Where rows go, and who hears of the records that give none. */

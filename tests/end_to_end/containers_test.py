@@ -208,7 +208,7 @@ class ContainerSinkTest(FilesTest):
 
     def test_a_table_without_columns_takes_those_of_its_first_file(self):
         self.run_sql(self.job(FAST))
-        sql = files("o", partitions="PARTITIONED BY (k)").replace("(n INT, twice BIGINT)", "")
+        sql = files("o").replace("(n INT, twice BIGINT)", "")
         self.assertIn(
             f" {ROWS // 2} ", self.run_sql(sql + "SELECT COUNT(twice) FROM o WHERE k = '1';").stdout
         )
@@ -217,6 +217,4 @@ class ContainerSinkTest(FilesTest):
         )
         self.assertRegex(self.weir("explain", "job.sql").stdout, wanted)
         refusal = self.run_sql(sql.replace("'o'", "'none'") + "SELECT * FROM o;", status=1).stderr
-        self.assertIn(
-            "declares no columns, and they cannot be found: its path has no file", refusal
-        )
+        self.assertIn("declares no columns, and they cannot be found: there is no file", refusal)

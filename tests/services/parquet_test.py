@@ -198,6 +198,23 @@ class ParquetTest(JobTest):
             "i: column 'n' of row group 2 cannot be read: a page's checksum is wrong", said
         )
 
+    def test_no_later_file_loses_digits_or_fields_unnoticed_to_the_first_ones_columns(self):
+        def put(day, **columns):
+            (self.folder / f"i/day={day}").mkdir(parents=True, exist_ok=True)
+            pq.write_table(pa.table(columns), self.folder / f"i/day={day}/part")
+
+        put(1, v=[Decimal("1.5")])
+        put("__HIVE_DEFAULT_PARTITION__", extra=[1], v=[Decimal(2)])
+        self.write("i/day=1/done", "")
+        named = ", 'sink.partition-commit.success-file.name' = 'done'"
+        self.assertEqual(
+            self.select("", more=named), [{"v": 1.5, "day": "1"}, {"v": 2, "day": None}]
+        )
+        sql = files("i", "", "parquet", named) + "SELECT * FROM i;"
+        self.assertIn("the field 'extra' is not read", self.run_sql(sql).stderr)
+        put(2, v=[Decimal("0.49")])
+        self.assertIn("declare it as DECIMAL(2, 2)", self.run_sql(sql, status=1).stderr)
+
     def test_types_that_sql_lacks(self):
         self.put(
             {

@@ -77,6 +77,43 @@ class RegistryTest(KafkaTest, JobTest):
         self.assertRegex(explained, f"Columns of 'i', from schema \\d+ of subject '{topic}-value'")
         self.assertIn("  `id` BIGINT\n  `home` ROW<", explained)
 
+    def test_a_sink_without_columns_writes_the_bytes_of_the_topics_other_producers(self):
+        topic, place, key = (
+            self.topic(),
+            record("Place", ("city", "string")),
+            record("Key", ("id", "long")),
+        )
+        registry.register(f"{topic}-place", place)
+        zoned = {"type": "string", "connect.name": "io.debezium.time.ZonedTimestamp"}
+        value = record(
+            "User",
+            ("id", "long"),
+            ("home", "Place"),
+            ("u", ["null", "long", "string"]),
+            ("z", zoned),
+        )
+        reference = {"name": "Place", "subject": f"{topic}-place", "version": 1}
+        prefix = registry.register(f"{topic}-value", value, references=[reference])
+        user = {"id": 2, "home": {"city": "Oslo"}, "u": "s", "z": "2024-03-01T10:00:00.5Z"}
+        key_bytes = registry.register(f"{topic}-key", key) + avro_message(key, {"id": 2})
+        self.send(topic, [prefix + avro_message(value, user, {"Place": place})], key=key_bytes)
+        keyed = {
+            "key_format": "avro-confluent",
+            "key.avro-confluent.url": registry.URL,
+            "key_fields": "id",
+        }
+        self.run_sql(
+            registered("i", "", topic, **BOUNDED, **keyed) + "INSERT INTO i SELECT * FROM i;"
+        )
+        first, second = ((message.key(), message.value()) for message in self.messages(topic))
+        self.assertEqual(second, first)
+        latest = {"avro-confluent.properties.use.latest.version": "true"}
+        columns = "z STRING, home ROW<city STRING>, id INT"
+        self.run_sql(
+            registered("o", columns, topic, **latest) + "INSERT INTO o SELECT 'z', ROW('a'), 3;"
+        )
+        self.assertEqual(self.messages(topic)[2].value(), prefix + b"\6\2a\0\2z")
+
     def test_a_schema_that_cannot_fill_the_table_and_a_damaged_message(self):
         topic = self.topic()
         self.publish(topic, record("r", ("id", "string")), [{"id": "abc"}])

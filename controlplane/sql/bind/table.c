@@ -359,6 +359,9 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
     if (!inferred.row)
         return;
     entry->columns_origin = inferred.origin;
+    for (uint32_t i = 0; !declared.partition_key.count && i < inferred.partition_count; i++)
+        *ARENA_APPEND(binder->arena, clause->partition_key.items, clause->partition_key.count) =
+            (struct name){inferred.partitions[i], entry->span};
     clause->columns = NULL;
     clause->column_count = 0;
     for (uint32_t i = 0; i < inferred.row->field_count; i++) {
@@ -366,19 +369,19 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
         add_column(binder, clause,
                    (struct column_clause){COLUMN_PHYSICAL, {field.name, entry->span}, field.type});
     }
-    for (uint32_t i = 0; i < declared.partition_key.count; i++) {
-        struct name name = declared.partition_key.items[i];
+    for (uint32_t i = 0; i < clause->partition_key.count; i++) {
+        struct name name = clause->partition_key.items[i];
         if (find_column(clause, name.text) == clause->column_count)
             add_column(binder, clause,
                        (struct column_clause){COLUMN_PHYSICAL, name, type_of(TYPE_VARCHAR)});
     }
     for (uint32_t i = 0; i < declared.column_count; i++)
         add_column(binder, clause, declared.columns[i]);
-    if (inferred.schema)
-        clause->options = change_properties(
-            binder, clause->options,
-            (struct property_list){
-                1, &(struct property){inferred.schema_key, inferred.schema, entry->span}});
+    for (const struct option_pair *pair = inferred.options; inferred.option_count--; pair++) {
+        struct property added = {pair->key, pair->value, entry->span};
+        clause->options =
+            change_properties(binder, clause->options, (struct property_list){1, &added});
+    }
 }
 
 void table_create(struct binder *binder, struct catalog_entry *entry,

@@ -112,6 +112,7 @@ struct format_request table_format_request(struct arena *arena,
         .has_key = table->primary_key.count > 0,
         .record_limit_bytes = settings->record_limit_bytes,
         .is_for_files = is_of_files(table),
+        .is_inferred = table->columns_origin != NULL,
     };
 }
 
@@ -125,7 +126,6 @@ bool table_infer(struct arena *arena, const struct table_definition *table,
         return format;
     struct format_request request =
         table_format_request(arena, table, settings, prefix, (struct column_list){0}, NULL);
-    inferred->schema_key = arena_printf(arena, "%sschema", prefix);
     return format->infer(arena, &request, file, inferred, error);
 }
 
@@ -233,9 +233,13 @@ bool table_plan_encoder(struct arena *arena, const struct table_definition *tabl
     if (!format)
         return false;
     if (format->register_schema &&
+        !options_pair(table->options, NULL, arena_printf(arena, "%sschema-id", prefix)) &&
         (format->fetcher ||
          options_pair(table->options, NULL, arena_printf(arena, "%surl", prefix))))
-        return error_set(error, "only Kafka's sinks register a schema; use the connector 'kafka'");
+        return error_set(
+            error,
+            "only Kafka's sinks register a schema; use the connector 'kafka', or set '%sschema-id'",
+            prefix);
     encoder->columns = column_list_except(arena, table->physical->field_count, except);
     struct format_request request =
         table_format_request(arena, table, settings, prefix, encoder->columns, NULL);

@@ -3,7 +3,9 @@
 
 #include "dataplane/clock.h"
 #include "operators/connectors/file/listing.h"
+#include "operators/connectors/file/partition.h"
 #include "operators/connectors/file/ranges.h"
+#include "operators/text/text.h"
 
 #define PATTERN "source.path.regex-pattern"
 
@@ -21,7 +23,8 @@ const struct option_spec FILE_OPTIONS[] = {
      "Read on in a file that has lost more than 4 kB since its reading began"},
     {"source.report-statistics", .harmless = "Only feeds the costs of Flink's planner"},
     {"partition.default-name", OPTION_TEXT, "__DEFAULT_PARTITION__",
-     "What stands for a NULL or empty value in a partition folder's name"},
+     "What stands for a NULL or empty value in a partition folder's name. Hive's "
+     "`__HIVE_DEFAULT_PARTITION__` is read as NULL too"},
     {ROLLING "file-size", OPTION_SIZE, "128 mb",
      "Finish a file at this size. With none of the three rolling options set, every checkpoint "
      "finishes its files, unless they are Parquet or `auto-compaction` is on",
@@ -37,6 +40,7 @@ const struct option_spec FILE_OPTIONS[] = {
     {"compaction.file-size", OPTION_SIZE, NULL,
      "With `auto-compaction`, finish a file at this size; unset, at the rolling policy's",
      .least = 1},
+    {"compaction.parallelism", OPTION_INTEGER, .harmless = "No file is merged"},
     {"sink.compression", OPTION_CHOICE, "none",
      "How files of text are compressed. Their names then end in `.gz` or `.zst`",
      .choices = "none|gzip|zstd"},
@@ -80,6 +84,11 @@ path_pattern(struct arena *arena, const struct table_definition *table, struct e
 {
     const char *text = options_text(table->options, FILE_OPTIONS, PATTERN);
     return text ? name_pattern_compile(arena, PATTERN, text, error) : NULL;
+}
+
+static const char *success_name(const struct table_definition *table)
+{
+    return options_text(table->options, FILE_OPTIONS, COMMIT "success-file.name");
 }
 
 static bool describe(struct arena *arena, const struct table_definition *table,
@@ -139,6 +148,7 @@ static bool plan_source(struct arena *arena, const struct scan_spec *scan,
         .table = table,
         .path = file_table_path(arena, table, error),
         .pattern = path_pattern(arena, table, error),
+        .success_name = success_name(table),
         .null_partition = options_text(table->options, FILE_OPTIONS, "partition.default-name"),
         .allows_shortened =
             options_integer(table->options, FILE_OPTIONS, "source.allow-shortened-files"),
@@ -171,10 +181,19 @@ static bool infer_columns(struct arena *arena, const struct table_definition *ta
     const struct format *format = table_format(arena, table, "format", &prefix, error);
     const struct name_pattern *pattern = path_pattern(arena, table, error);
     struct listing listing;
-    if (error_is_set(error) || !listing_make(disk_system(), path, pattern, arena, &listing, error))
+    if (error_is_set(error) ||
+        !listing_make(disk_system(), path, pattern, success_name(table), arena, &listing, error))
         return false;
     if (!listing.count || !format->container)
-        return table_infer(arena, table, settings, "format", NULL, inferred, error);
+        return table_infer(arena, table, settings, "format", NULL, inferred, error) ||
+               error_append(error, " (%s)", path_absolute(arena, path));
+    for (const char *at = listing.files->path + strlen(path), *end; (end = strchr(at, '/'));
+         at = end + 1) {
+        struct slice name = partition_column(arena, slice_between(at, end));
+        if (name.size)
+            *ARENA_APPEND(arena, inferred->partitions, inferred->partition_count) =
+                arena_copy_slice(arena, name).data;
+    }
     struct file_input input = {disk_system(), listing.files->path, .status = listing.files->status};
     inferred->origin = input.path;
     bool ok = table_infer(arena, table, settings, "format", file_input_container(&input), inferred,

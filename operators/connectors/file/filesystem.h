@@ -15,6 +15,7 @@ struct file_source_config {
     const struct table_definition *table;
     const char *path;
     const struct name_pattern *pattern; /* or NULL */
+    const char *success_name;
     struct stream_spec stream;
     const struct container *container; /* the format's, or NULL */
     const char *null_partition;

@@ -361,7 +361,8 @@ bool known_files_look(struct known_files *known, struct arena *arena, struct arr
                                                               match_changed, match_moved};
     const struct file_source_config *config = known->config;
     struct listing listing;
-    if (!listing_make(known->disk, config->path, config->pattern, arena, &listing, error))
+    if (!listing_make(known->disk, config->path, config->pattern, config->success_name, arena,
+                      &listing, error))
         return false;
     known->look_count++;
     struct file **files = ARENA_NEW(arena, struct file *, listing.count);

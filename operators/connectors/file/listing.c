@@ -11,6 +11,7 @@ struct walk {
     struct listing *listing;
     const char *top, *absolute_top;
     const struct name_pattern *pattern;
+    const char *success_name;
 };
 
 const char *path_join(struct arena *arena, const char *folder, const char *name)
@@ -58,7 +59,7 @@ static bool visit(struct walk *walk, const char *path, struct error *error)
         return false;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.names[i];
-        if (name[0] != '.' && name[0] != '_' &&
+        if (name[0] != '.' && name[0] != '_' && strcmp(name, walk->success_name) != 0 &&
             !visit(walk, path_join(walk->arena, path, name), error))
             return false;
     }
@@ -96,10 +97,12 @@ static int by_path(const void *a, const void *b)
 }
 
 bool listing_make(struct disk *disk, const char *path, const struct name_pattern *pattern,
-                  struct arena *arena, struct listing *listing, struct error *error)
+                  const char *success_name, struct arena *arena, struct listing *listing,
+                  struct error *error)
 {
     *listing = (struct listing){0};
-    struct walk walk = {disk, arena, listing, path, path_absolute(arena, path), pattern};
+    struct walk walk = {disk,    arena,       listing, path, path_absolute(arena, path),
+                        pattern, success_name};
     bool ok = visit(&walk, path, error);
     if (listing->count)
         qsort(listing->files, listing->count, sizeof *listing->files, by_path);

@@ -14,11 +14,12 @@ struct listing {
     struct listed_file *files;
 };
 
-/* Lists `path` if it is a file, or else the files below it that are not hidden and that match
- * `pattern`, which may be NULL. They come in the order of their names, with runs of digits taken as
- * numbers. A missing path has no files. */
+/* Lists `path` if it is a file, or else the files below it that are not hidden, are no success
+ * files, and match `pattern`, which may be NULL. They come in the order of their names, with runs
+ * of digits taken as numbers. A missing path has no files. */
 bool listing_make(struct disk *disk, const char *path, const struct name_pattern *pattern,
-                  struct arena *arena, struct listing *listing, struct error *error);
+                  const char *success_name, struct arena *arena, struct listing *listing,
+                  struct error *error);
 
 /* The order of a listing. */
 int listing_compare(const char *a, const char *b);

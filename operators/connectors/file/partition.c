@@ -14,16 +14,21 @@ void partition_escape(struct bytes *out, struct slice text)
     out->size = (size_t)(end - out->data);
 }
 
+struct slice partition_column(struct arena *arena, struct slice folder)
+{
+    const char *equals = memchr(folder.data, '=', folder.size);
+    struct slice name = {0};
+    if (equals)
+        percent_parse(arena, slice_between(folder.data, equals), '+', &name);
+    return name;
+}
+
 bool partition_find(struct arena *arena, const char *path, const char *column, struct slice *value)
 {
     bool found = false;
     for (const char *end; (end = strchr(path, '/')); path = end + 1) {
-        const char *equals = memchr(path, '=', (size_t)(end - path));
-        struct slice name = {0};
-        if (equals)
-            percent_parse(arena, slice_between(path, equals), '+', &name);
-        if (equals && text_is(name, column)) {
-            percent_parse(arena, slice_between(equals + 1, end), '+', value);
+        if (*column && text_is(partition_column(arena, slice_between(path, end)), column)) {
+            percent_parse(arena, slice_between(strchr(path, '=') + 1, end), '+', value);
             found = true;
         }
     }

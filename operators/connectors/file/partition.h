@@ -6,6 +6,8 @@
 #include "dataplane/bytes.h"
 
 void partition_escape(struct bytes *out, struct slice text);
+/* The column that a folder is named after. Empty if there is none. */
+struct slice partition_column(struct arena *arena, struct slice folder);
 /* The value in the last folder of `path` that is named after the column. False if none is. */
 bool partition_find(struct arena *arena, const char *path, const char *column, struct slice *value);
 /* A folder's timestamp as CAST reads it. Flink writes "2024-03-01T10:00" for a whole minute. */

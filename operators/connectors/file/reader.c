@@ -91,7 +91,8 @@ static const struct value *extras_of(struct file_reader *reader, const struct fi
                       file->path, table->name, column, column);
             return NULL;
         }
-        next->null = slice_equal(next->bytes, slice_of(reader->config->null_partition));
+        next->null = text_is(next->bytes, reader->config->null_partition) ||
+                     text_is(next->bytes, "__HIVE_DEFAULT_PARTITION__");
         next->bytes = utf8_mended(arena, next->bytes);
         if (type_is_timestamp(table->physical->fields[c].type))
             next->bytes = partition_timestamp(arena, next->bytes);

@@ -6,7 +6,7 @@
 #include "operators/connectors/file/partition.h"
 #include "operators/text/utf8.h"
 
-#define PATIENCE_MS 60000
+#define PATIENCE_MS 10000
 
 struct partition {
     struct tree_node node;
@@ -101,10 +101,9 @@ void waiting_advance(struct waiting *waiting, int64_t watermark_ms)
     if (waiting->has_warned || !waiting->first_ms ||
         waiting->now_ms - waiting->first_ms < PATIENCE_MS)
         return;
-    log_warning(
-        "table '%s': its success files wait for a watermark, and none has come for a minute; "
-        "give every source a WATERMARK, or set 'table.exec.source.idle-timeout'",
-        waiting->spec->table->name);
+    log_warning("table '%s': its success files wait for a watermark, and none has come for 10 s; "
+                "give every source a WATERMARK, or set 'table.exec.source.idle-timeout'",
+                waiting->spec->table->name);
     waiting->has_warned = true;
 }
 

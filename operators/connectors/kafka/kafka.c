@@ -250,13 +250,17 @@ static bool infer_columns(struct arena *arena, const struct table_definition *ta
     const char **names, *prefix = option(table, "key.fields-prefix");
     struct inferred key = {split_list(arena, option(table, "key.fields"), &names) ? names[0]
                                                                                   : "key"};
-    bool has_key = option(table, "key.format") && choice(table, "value.fields-include");
-    if (!table_infer(arena, table, settings, value_format_key(table, error), NULL, inferred,
-                     error) ||
-        (has_key && !table_infer(arena, table, settings, "key.format", NULL, &key, error)))
+    bool needs_key = choice(table, "value.fields-include");
+    if (!table_infer(arena, table, settings, value_format_key(table, error), NULL, inferred, error))
         return false;
-    if (!key.row)
-        return true;
+    if (option(table, "key.format") &&
+        !table_infer(arena, table, settings, "key.format", NULL, &key, error) && !needs_key &&
+        error->kind == ERROR_PERMANENT)
+        error_clear(error);
+    for (uint32_t i = 0; i < key.option_count; i++)
+        *ARENA_APPEND(arena, inferred->options, inferred->option_count) = key.options[i];
+    if (!key.row || !needs_key)
+        return !error_is_set(error);
     const struct type *value = inferred->row;
     struct field *fields =
         ARENA_NEW(arena, struct field, key.row->field_count + value->field_count);

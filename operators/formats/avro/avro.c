@@ -56,7 +56,8 @@ static const void *plan_encoder(struct arena *arena, const struct format_request
 {
     struct format_settings settings = format_settings_of(arena, request, OPTIONS);
     struct slice codec = slice_of(setting_text(settings, "codec"));
-    struct avro_writer writer = {.compression = text_is_one_of(codec, "zstd")
+    struct avro_writer writer = {setting_text(settings, "schema"),
+                                 .compression = text_is_one_of(codec, "zstd")
                                                     ? COMPRESSION_ZSTD
                                                     : text_index_in(codec, AVRO_CODECS)};
     if (setting_is_stated(settings, "codec") && !request->is_for_files)

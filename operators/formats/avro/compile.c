@@ -202,7 +202,7 @@ static bool compile_scalar(struct compiler *self, struct pairing pairing, struct
     const struct zone *zone =
         written.kind == WRITTEN_INSTANT ? self->plan->zone : self->plan->common.request.zone;
     if (conversion_plan(&step->conversion, written, type, zone))
-        return true;
+        return !pairing.to->is_inferred || !conversion_loses_digits(&step->conversion);
     step->conversion.op = CONVERT_SPELL;
     return pairing.is_branch && type_is_string(type);
 }

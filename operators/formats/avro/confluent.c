@@ -1,13 +1,22 @@
 /* Avro messages behind a schema registry's prefix: plain rows, and Debezium's change events. */
+#include <inttypes.h>
+
 #include "operators/formats/avro/avro.h"
 #include "operators/formats/changes/over_codec.h"
 #include "operators/formats/fetcher.h"
 #include "operators/formats/registry/registry.h"
+#include "operators/text/json_tree.h"
 
-static const struct option_spec OPTIONS[] = {
-    REGISTRY_OPTIONS(true), REGISTRY_SINK_OPTIONS, AVRO_COMMON_OPTIONS, {0}};
-static const struct option_spec EVENT_OPTIONS[] = {
-    CHANGE_OPTIONS, REGISTRY_OPTIONS(true), REGISTRY_SINK_OPTIONS, AVRO_COMMON_OPTIONS, {0}};
+#define CONFLUENT_OPTIONS                                                                          \
+    REGISTRY_OPTIONS(true), REGISTRY_SINK_OPTIONS, AVRO_COMMON_OPTIONS,                            \
+    {                                                                                              \
+        "properties.use.latest.version", OPTION_BOOLEAN, "false",                                  \
+            "A sink writes with the subject's latest schema, as of the job's start",               \
+            .older_key = "use.latest.version"                                                      \
+    }
+
+static const struct option_spec OPTIONS[] = {CONFLUENT_OPTIONS, {0}};
+static const struct option_spec EVENT_OPTIONS[] = {CHANGE_OPTIONS, CONFLUENT_OPTIONS, {0}};
 
 struct confluent_writer {
     struct avro_writer avro;
@@ -33,11 +42,23 @@ static const void *plan_writer(struct arena *arena, const struct format_request 
                                bool is_nullable, struct error *error)
 {
     struct format_settings settings = format_settings_of(arena, request, OPTIONS);
-    struct confluent_writer writer = {0};
-    if (!avro_writer_plan(arena, request, settings, is_nullable, &writer.avro, error) ||
-        !(writer.registration = registration_plan(arena, request, settings, error)))
+    struct latest_schema given = {setting_text(settings, "schema")};
+    if (!given.text && setting_integer(settings, "properties.use.latest.version") &&
+        !(given = registry_latest(arena, request, settings, "AVRO", error)).text)
         return NULL;
-    return arena_copy(arena, &writer, sizeof writer);
+    struct confluent_writer writer = {{given.text},
+                                      registration_plan(arena, request, settings, error)};
+    if (!writer.registration ||
+        !avro_writer_plan(arena, request, settings, is_nullable, &writer.avro, error))
+        return NULL;
+    if (given.id)
+        writer.registration->id = given.id;
+    if (writer.registration->id ||
+        json_keep(arena, json_loads(writer.avro.schema, JSON_DECODE_ANY, NULL)))
+        return arena_copy(arena, &writer, sizeof writer);
+    error_set(error, "'%sschema' holds several schemas; register them, and set '%sschema-id'",
+              request->prefix, request->prefix);
+    return NULL;
 }
 
 static const void *plan_encoder(struct arena *arena, const struct format_request *request,
@@ -66,18 +87,28 @@ static bool encode(const void *plan, const struct batch *batch, uint32_t row,
     return avro_write_record(&writer->avro, batch, row, cursor->out, cursor->error);
 }
 
-/* The schema goes into the table's options too, so that older messages get its defaults. */
+static void add_option(struct arena *arena, const struct format_request *request,
+                       struct inferred *inferred, const char *key, const char *value)
+{
+    *ARENA_APPEND(arena, inferred->options, inferred->option_count) =
+        (struct option_pair){arena_printf(arena, "%s%s", request->prefix, key), value};
+}
+
+/* The table keeps it, so that older messages get its defaults, and a sink adds no version. */
 static const struct avro_type *latest_schema(struct arena *arena,
                                              const struct format_request *request,
                                              struct inferred *inferred, struct error *error)
 {
     struct format_settings settings = format_settings_of(arena, request, OPTIONS);
-    const char *text = setting_text(settings, "schema");
-    inferred->origin = arena_printf(arena, "'%sschema'", request->prefix);
-    if (!text)
-        text = inferred->schema =
-            registry_latest_text(arena, request, settings, "AVRO", &inferred->origin, error);
-    return text ? avro_schema_parse(arena, slice_of(text), error) : NULL;
+    struct latest_schema found = {setting_text(settings, "schema"),
+                                  .origin = arena_printf(arena, "'%sschema'", request->prefix)};
+    if (!found.text && (found = registry_latest(arena, request, settings, "AVRO", error)).text) {
+        add_option(arena, request, inferred, "schema", found.text);
+        add_option(arena, request, inferred, "schema-id",
+                   arena_printf(arena, "%" PRIu32, found.id));
+    }
+    inferred->origin = found.origin;
+    return found.text ? avro_schema_parse(arena, slice_of(found.text), error) : NULL;
 }
 
 static bool infer(struct arena *arena, const struct format_request *request,

@@ -13,7 +13,7 @@ struct avro_target {
     int32_t null_branch, value_branch;
     const struct avro_type *type; /* within the union, if there is one */
     struct conversion conversion;
-    struct avro_target *parts; /* one for each of the type's */
+    struct avro_target *parts; /* one for each of the type's, or of the fields of a union's ROW */
 };
 
 struct planning {
@@ -92,12 +92,33 @@ static bool plan_value(const struct planning *self, struct avro_target *target, 
            avro_refuse(self->arena, target->from, field, type, error);
 }
 
+/* For a ROW whose fields are named after a union's branches. */
+static bool plan_choice(const struct planning *self, struct avro_target *target,
+                        const struct avro_type *type, struct error *error)
+{
+    const struct selection *row = target->from;
+    uint32_t *places = selection_match(self->arena, row, type->names, type->count, error);
+    target->type = type;
+    target->parts = ARENA_NEW(self->arena, struct avro_target, row->type->field_count);
+    for (uint32_t i = 0; places && i < row->type->field_count; i++) {
+        target->parts[i] =
+            (struct avro_target){&row->fields[i], .value_branch = (int32_t)places[i]};
+        if (places[i] == NO_FIELD || !plan_value(self, &target->parts[i], type->names[places[i]],
+                                                 type->types[places[i]], error))
+            return false;
+    }
+    return places;
+}
+
 /* The first branch that can hold every value of the column, or else the first that can hold some.
  */
 static bool plan_union(const struct planning *self, struct avro_target *target, const char *field,
                        const struct avro_type *type, struct error *error)
 {
     struct error *ignored = ARENA_NEW(self->arena, struct error, 1);
+    if (*field && target->from->type->kind == TYPE_ROW && avro_without_null(type) == type &&
+        plan_choice(self, target, type, ignored))
+        return true;
     for (int is_picky = 1; is_picky >= 0; is_picky--) {
         for (uint32_t i = 0; i < type->count; i++) {
             const struct avro_type *branch = type->types[i];
@@ -127,7 +148,7 @@ bool avro_writer_plan(struct arena *arena, const struct format_request *request,
                       struct error *error)
 {
     bool is_legacy = setting_integer(settings, "timestamp_mapping.legacy");
-    const char *given = setting_text(settings, "schema");
+    const char *given = writer->schema;
     writer->schema =
         given ? given : avro_schema_of(arena, request->schema, is_legacy, is_nullable, error);
     const struct avro_type *schema =
@@ -140,7 +161,7 @@ bool avro_writer_plan(struct arena *arena, const struct format_request *request,
     writer->root = root;
     struct planning planning = {arena, request->zone, is_legacy ? NULL : request->zone};
     return (schema && plan_target(&planning, root, "", schema, error)) ||
-           (given && error_prefix(error, "'%sschema': ", request->prefix));
+           (given && error_prefix(error, "the table does not go with its Avro schema: "));
 }
 
 static bool write_value(const struct avro_target *target, struct value value, struct bytes *out,
@@ -201,6 +222,30 @@ static bool write_items(const struct avro_target *target, struct slice items, st
     return true;
 }
 
+static bool write_choice(const struct avro_target *target, struct slice row, struct bytes *out,
+                         struct error *error)
+{
+    struct nested_reader reader = nested_open(target->from->type, row);
+    size_t start = out->size;
+    struct value value;
+    for (const struct avro_target *part = target->parts; nested_next(&reader, &value); part++) {
+        if (!value.null && out->size > start)
+            return refuse(target, "values for two branches of a union", error);
+        if (!value.null && !write_value(part, value, out, error))
+            return false;
+    }
+    return out->size > start || write_value(target, VALUE_NULL, out, error);
+}
+
+static void write_instant(const struct conversion *conversion, struct value value,
+                          struct bytes *out)
+{
+    char text[CALENDAR_TEXT_BYTES],
+        *end = moment_write(text, convert_back_moment(conversion, value), 'T', -1);
+    *end = 'Z';
+    write_bytes(slice_between(text, end + 1), out);
+}
+
 static bool write_symbol(const struct avro_target *target, struct slice text, struct bytes *out,
                          struct error *error)
 {
@@ -242,6 +287,11 @@ static bool write_value(const struct avro_target *target, struct value value, st
         zigzag_append(out, branch);
     if (value.null)
         return branch != NO_BRANCH || refuse(target, "NULL", error);
+    if (UNLIKELY(target->conversion.written.kind == WRITTEN_TEXT_INSTANT &&
+                 target->conversion.op)) {
+        write_instant(&target->conversion, value, out);
+        return true;
+    }
     if (target->conversion.op && !convert_back(&target->conversion, &value))
         return refuse(target, "a value out of range", error);
     switch (target->type->kind) {
@@ -262,6 +312,8 @@ static bool write_value(const struct avro_target *target, struct value value, st
         return write_binary(target, value, out) || refuse(target, "a value of another size", error);
     case AVRO_ENUM:
         return write_symbol(target, value.bytes, out, error);
+    case AVRO_UNION:
+        return write_choice(target, value.bytes, out, error);
     case AVRO_RECORD:
         return write_row(target, value.bytes, out, error);
     case AVRO_ARRAY:

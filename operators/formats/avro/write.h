@@ -10,7 +10,7 @@ struct avro_writer {
     enum compression compression; /* of a file's blocks */
 };
 
-/* It reads the options `schema` and `timestamp_mapping.legacy`. */
+/* Without a `schema` in the writer, it derives one. It reads `timestamp_mapping.legacy`. */
 bool avro_writer_plan(struct arena *arena, const struct format_request *request,
                       struct format_settings settings, bool is_nullable, struct avro_writer *writer,
                       struct error *error);

@@ -1,16 +1,18 @@
 #include "operators/formats/binary/selection.h"
 
+#include "dataplane/memory.h"
 #include "operators/expression/nested.h"
 
 #define MOST_SHOWN_NAMES 12
 
 static void grow(struct arena *arena, struct selection *node, const struct type *type,
-                 const char *name)
+                 const char *name, bool is_inferred)
 {
-    *node = (struct selection){type, name, .column = NO_COLUMN,
+    *node = (struct selection){type, name, .is_inferred = is_inferred, .column = NO_COLUMN,
                                .fields = ARENA_NEW(arena, struct selection, type->field_count)};
     for (uint32_t i = 0; i < type->field_count; i++)
-        grow(arena, &node->fields[i], type->fields[i].type, nested_name(arena, type, name, i));
+        grow(arena, &node->fields[i], type->fields[i].type, nested_name(arena, type, name, i),
+             is_inferred);
 }
 
 static void select_whole(struct selection *node)
@@ -23,7 +25,7 @@ static void select_whole(struct selection *node)
 const struct selection *selection_of(struct arena *arena, const struct format_request *request)
 {
     struct selection *root = ARENA_NEW(arena, struct selection, 1);
-    grow(arena, root, request->schema, "");
+    grow(arena, root, request->schema, "", request->is_inferred);
     root->role = SELECTION_SPREAD;
     for (uint32_t column = 0; column < request->path_count; column++) {
         struct field_path path = request->paths[column];
@@ -42,7 +44,7 @@ const struct selection *selection_of(struct arena *arena, const struct format_re
 const struct selection *selection_of_all(struct arena *arena, const struct type *schema)
 {
     struct selection *root = ARENA_NEW(arena, struct selection, 1);
-    grow(arena, root, schema, "");
+    grow(arena, root, schema, "", false);
     select_whole(root);
     return root;
 }
@@ -90,6 +92,18 @@ static bool list_names(const char *const *names, uint32_t count, struct error *e
     return count > MOST_SHOWN_NAMES && error_append(error, " and more");
 }
 
+static uint32_t first_unplaced(const uint32_t *places, uint32_t width)
+{
+    bool *is_placed = NEW(bool, width + 1);
+    for (uint32_t i = 0; i < width; i++)
+        is_placed[MIN(places[i], width)] = places[i] < width;
+    uint32_t first = 0;
+    while (is_placed[first])
+        first++;
+    free(is_placed);
+    return first;
+}
+
 bool selection_check_missing(const struct selection *row, const uint32_t *places,
                              const char *const *names, uint32_t count, const struct notes *notes,
                              struct error *error)
@@ -114,6 +128,12 @@ bool selection_check_missing(const struct selection *row, const uint32_t *places
                   "a schema has no field for column%s %s, so %s NULL in that schema's rows",
                   missing_count > 1 ? "s" : "", bytes_text(&missing),
                   missing_count > 1 ? "they are" : "it is");
+    if (row->is_inferred && found_count < count && !error_is_set(error))
+        NOTE_ONCE(
+            notes, NOTE_EXTRA_FIELD,
+            "the field '%s' is not read, since the schema that gave the table its columns lacks "
+            "it; declare the columns to get it",
+            excerpt_of(slice_of(names[first_unplaced(places, row->type->field_count)])).text);
     bytes_free(&missing);
     return !error_is_set(error) || list_names(names, count, error);
 }
@@ -124,6 +144,8 @@ bool selection_refuse(struct arena *arena, const struct selection *selection, co
     error_set(error, "the field '%s' is %s, which does not go with column '%s' (%s)",
               excerpt_of(slice_of(field)).text, what, selection->name,
               type_name(arena, selection->type));
+    if (selection->is_inferred)
+        error_append(error, "; declare the table's columns");
     return fitting ? error_append(error, "; declare it as %s", type_name(arena, fitting))
                    : error_append(error, "; leave the column out");
 }

@@ -17,6 +17,7 @@ struct selection {
     const struct type *type;
     const char *name; /* for messages: "device.geo.lat"; empty for the record */
     enum selection_role role;
+    bool is_inferred;         /* see struct format_request */
     uint32_t column;          /* or NO_COLUMN. A spread ROW's is NULL when the ROW is */
     struct selection *fields; /* one for each of the type's */
 };
@@ -30,7 +31,7 @@ const struct selection *selection_of_all(struct arena *arena, const struct type 
 uint32_t *selection_match(struct arena *arena, const struct selection *row,
                           const char *const *names, uint32_t count, struct error *error);
 /* Refuses a ROW of which the writer has nothing, and a missing field that is NOT NULL. Others are
- * told of once. */
+ * told of once, and so is a field that an inferred ROW lacks. */
 bool selection_check_missing(const struct selection *row, const uint32_t *places,
                              const char *const *names, uint32_t count, const struct notes *notes,
                              struct error *error);

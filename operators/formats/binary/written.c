@@ -168,6 +168,17 @@ bool conversion_plan(struct conversion *conversion, struct written written, cons
                                 : type->kind == TYPE_BOOLEAN && written.kind == WRITTEN_BOOLEAN;
 }
 
+bool conversion_loses_digits(const struct conversion *conversion)
+{
+    const struct type *type = conversion->type;
+    struct written written = conversion->written;
+    if (type_is_floating(type))
+        return written.kind != WRITTEN_FLOATING && written.kind != WRITTEN_HALF &&
+               (is_decimal(written) || written.precision > (type->kind == TYPE_FLOAT ? 16 : 32));
+    return type->kind == TYPE_DECIMAL ? written.scale > type->scale
+                                      : type_is_timestamp(type) && written.scale > type->precision;
+}
+
 static bool read_big_endian(struct slice bytes, int128 *number)
 {
     if (bytes.size && bytes.size <= sizeof(int64_t)) {
@@ -358,7 +369,7 @@ bool conversion_plan_back(struct conversion *conversion, struct written written,
                type->scale <= written.scale && written.scale <= DECIMAL_MAX_PRECISION;
     if (written.kind == WRITTEN_TIME)
         return type->kind == TYPE_TIME;
-    if (is_timestamp(written) && written.kind != WRITTEN_TEXT_INSTANT)
+    if (is_timestamp(written) && (written.kind != WRITTEN_TEXT_INSTANT || !type_is_string(type)))
         return type_is_timestamp(type);
     conversion->op = CONVERT_NOTHING;
     if (written.kind == WRITTEN_FLOATING)

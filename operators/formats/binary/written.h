@@ -68,6 +68,8 @@ bool conversion_plan(struct conversion *conversion, struct written written, cons
                      const struct zone *zone);
 bool conversion_plan_back(struct conversion *conversion, struct written written,
                           const struct type *type, const struct zone *zone);
+/* Whether reading may round a number, or cut a timestamp. */
+bool conversion_loses_digits(const struct conversion *conversion);
 
 bool convert_other(const struct conversion *conversion, struct value *value, struct arena *scratch);
 /* For a timestamp that the format has put together itself. */

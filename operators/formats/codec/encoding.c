@@ -6,8 +6,8 @@ bool encoder_plan(struct arena *arena, const struct format *format,
 {
     if (!format->plan_encoder)
         return error_set(
-            error, "table '%s' has the format '%s', which can only be read; write 'json' or 'csv'",
-            request->table, format->name);
+            error, "table '%s' has the format '%s', which can only be read; write '%s'",
+            request->table, format->name, format->is_changelog ? "debezium-json" : "json");
     encoder->format = format;
     encoder->plan = format->plan_encoder(arena, request, error);
     struct bytes preamble = {0};

@@ -26,6 +26,7 @@ enum note {
     NOTE_TITLE,
     /* From here on, something is or may be lost, so the note is a warning. */
     NOTE_IGNORED,
+    NOTE_EXTRA_FIELD,
     NOTE_LATE_HEADER,
     NOTE_MISSING_FIELD,
     NOTE_NULL_KEY,

@@ -109,13 +109,13 @@ static bool infer(struct arena *arena, const struct format_request *request,
                   const struct container_file *file UNUSED, struct inferred *inferred,
                   struct error *error)
 {
-    const char *text =
-        registry_latest_text(arena, request, format_settings_of(arena, request, OPTIONS), "JSON",
-                             &inferred->origin, error);
-    if (!text)
+    struct latest_schema latest =
+        registry_latest(arena, request, format_settings_of(arena, request, OPTIONS), "JSON", error);
+    inferred->origin = latest.origin;
+    if (!latest.text)
         return false;
-    struct inference self = {arena,
-                             json_keep(arena, json_loads(text, JSON_DECODE_INT_AS_REAL, NULL))};
+    struct inference self = {
+        arena, json_keep(arena, json_loads(latest.text, JSON_DECODE_INT_AS_REAL, NULL))};
     inferred->row = infer_type(&self, self.root, 0);
     if (self.type_count > MOST_TYPES)
         return error_set(error, "%s holds itself, or too much else", inferred->origin);

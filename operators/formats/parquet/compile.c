@@ -34,7 +34,8 @@ static bool compile_leaf(struct compiler *self, const struct parquet_step *step)
 {
     struct parquet_leaf leaf = {step->node, step->to};
     if (!leaf.node->is_void &&
-        !conversion_plan(&leaf.conversion, leaf.node->written, leaf.to->type, self->plan->zone))
+        (!conversion_plan(&leaf.conversion, leaf.node->written, leaf.to->type, self->plan->zone) ||
+         (leaf.to->is_inferred && conversion_loses_digits(&leaf.conversion))))
         return false;
     *ARENA_APPEND(self->arena, self->layout->leaves, self->layout->leaf_count) = leaf;
     return true;

@@ -19,6 +19,8 @@ static const struct option_spec OPTIONS[] = {
     {"page.size", OPTION_SIZE, "1 mb", "Finish a page at this size", .least = 1,
      .most = (int64_t)64 << 20},
     {"enable.dictionary", OPTION_BOOLEAN, "true", "Write a dictionary where that is smaller"},
+    {"writer.version", .harmless = "Pages of version 1 are written, which every reader takes"},
+    {"dictionary.page.size", .harmless = "A chunk has a dictionary if that takes up to 1 MB"},
     {"batch-size", OPTION_INTEGER, .harmless = "How many rows Flink reads at once"},
     {0},
 };
@@ -63,7 +65,7 @@ static bool infer(struct arena *arena, const struct format_request *request UNUS
                   const struct container_file *file, struct inferred *inferred, struct error *error)
 {
     return file ? (inferred->row = parquet_file_type(file, arena, error)) != NULL
-                : error_set(error, "its path has no file yet");
+                : error_set(error, "there is no file at its path");
 }
 
 static const struct container CONTAINER = {

@@ -242,8 +242,8 @@ bool proto_set_read(struct arena *arena, struct slice bytes, struct proto_set *s
                          in.flaw);
     qsort(set->types, set->type_count, sizeof *set->types, by_name);
     for (const struct proto_type *type = set->types; type < set->types + set->type_count; type++) {
-        for (struct proto_field *field = type->fields;
-             !type->is_enum && field < type->fields + type->count; field++) {
+        for (uint32_t i = 0; !type->is_enum && i < type->count; i++) {
+            struct proto_field *field = &type->fields[i];
             const struct proto_type *found = type_named(set, field->type_name);
             bool is_message = field->kind == PROTO_MESSAGE || field->kind == PROTO_GROUP;
             if (found && (found->is_enum ? field->kind == PROTO_ENUM && found->count : is_message))

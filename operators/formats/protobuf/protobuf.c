@@ -22,9 +22,6 @@ static const struct option_spec OPTIONS[] = {
      "What stands for a NULL string in an ARRAY or a MAP"},
     {"check-message-index", OPTION_BOOLEAN, "true",
      "Refuse a message whose registry's prefix names another place in the `.proto` file"},
-    {"schema-id", OPTION_INTEGER, NULL,
-     "Write a registry's prefix with this id. With `url`, the sink registers its own", .least = 1,
-     .most = INT32_MAX},
     REGISTRY_OPTIONS(false),
     REGISTRY_SINK_OPTIONS,
     {0},
@@ -84,12 +81,7 @@ static const void *plan_encoder(struct arena *arena, const struct format_request
         writer.root = proto_plan_writing(
             arena, request, writer.message,
             slice_of(setting_text(settings, "write-null-string-literal")), error);
-    struct registration known = {.id = (uint32_t)setting_integer(settings, "schema-id")};
-    if (known.id && setting_is_stated(settings, "url"))
-        error_set(error, "set either '%sschema-id' or '%surl'", request->prefix, request->prefix);
-    else if (known.id)
-        writer.registration = arena_copy(arena, &known, sizeof known);
-    else if (setting_is_stated(settings, "url"))
+    if (setting_is_stated(settings, "url") || setting_is_stated(settings, "schema-id"))
         writer.registration = registration_plan(arena, request, settings, error);
     return error_is_set(error) ? NULL : arena_copy(arena, &writer, sizeof writer);
 }

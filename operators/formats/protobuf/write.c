@@ -24,8 +24,8 @@ struct planning {
 static bool check_required(const struct proto_type *type, const struct proto_writing *writing,
                            struct error *error)
 {
-    for (const struct proto_field *field = type->fields; field < type->fields + type->count;
-         field++) {
+    for (uint32_t n = 0; n < type->count; n++) {
+        const struct proto_field *field = &type->fields[n];
         bool is_missing = field->is_required;
         for (uint32_t i = 0; is_missing && i < writing->row->field_count; i++)
             is_missing = writing->targets[i].mapping.field != field;

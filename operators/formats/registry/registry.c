@@ -122,29 +122,31 @@ const char *registry_subject_of(struct registry *registry, uint32_t id)
     return subject ? subject : own ? own : "?";
 }
 
-const char *registry_latest_text(struct arena *arena, const struct format_request *request,
-                                 struct format_settings settings, const char *kind,
-                                 const char **origin, struct error *error)
+struct latest_schema registry_latest(struct arena *arena, const struct format_request *request,
+                                     struct format_settings settings, const char *kind,
+                                     struct error *error)
 {
-    const char *subject = needed_subject(arena, request, settings, error), *text = NULL;
+    const char *subject = needed_subject(arena, request, settings, error);
+    struct latest_schema latest = {0};
     struct registry *registry = subject ? registry_open(request, settings, NULL, error) : NULL;
     struct registered found;
     const json_t *answer =
         registry ? find(registry, subject_path(arena, subject, "/versions/latest"), &found, error)
                  : NULL;
     if (answer) {
-        *origin = arena_printf(arena, "schema %" JSON_INTEGER_FORMAT " of subject '%s'",
-                               json_member_integer(answer, "id"), subject);
+        latest.id = (uint32_t)json_member_integer(answer, "id");
+        latest.origin =
+            arena_printf(arena, "schema %" PRIu32 " of subject '%s'", latest.id, subject);
         /* Not every registry names the kind. */
         if (json_object_get(answer, "schemaType") && strcmp(found.kind, kind) != 0)
-            error_set(error, "%s is a %s schema; use that format", *origin, found.kind);
+            error_set(error, "%s is a %s schema; use that format", latest.origin, found.kind);
         else
-            text = arena_copy_slice(arena, found.text).data;
+            latest.text = arena_copy_slice(arena, found.text).data;
     } else if (registry && found.is_missing) {
         error->kind = ERROR_PERMANENT;
     }
     registry_close(registry);
-    return text;
+    return latest;
 }
 
 bool registry_enter(struct registry *registry, const char *subject, const char *kind,
@@ -187,8 +189,10 @@ struct registration *registration_plan(struct arena *arena, const struct format_
                                        struct format_settings settings, struct error *error)
 {
     struct registration plan = {*request, settings,
-                                needed_subject(arena, request, settings, error)};
-    return plan.subject ? arena_copy(arena, &plan, sizeof plan) : NULL;
+                                .id = (uint32_t)setting_integer(settings, "schema-id")};
+    if (!plan.id && !(plan.subject = needed_subject(arena, request, settings, error)))
+        return NULL;
+    return arena_copy(arena, &plan, sizeof plan);
 }
 
 bool registration_run(struct registration *registration,

@@ -5,10 +5,20 @@
 #include "operators/formats/registry/client.h"
 
 #define REGISTRY_SINK_OPTIONS                                                                      \
+    {"properties.auto.register.schemas", OPTION_BOOLEAN, "true",                                   \
+     "Whether a sink registers its schema. If false, the subject must have it already",            \
+     .older_key = "auto.register.schemas"},                                                        \
+        {"schema-id",                                                                              \
+         OPTION_INTEGER,                                                                           \
+         NULL,                                                                                     \
+         "The id of a sink's schema, so that it asks no registry",                                 \
+         .older_key = "properties.use.schema.id",                                                  \
+         .least = 1,                                                                               \
+         .most = INT32_MAX},                                                                       \
     {                                                                                              \
-        "properties.auto.register.schemas", OPTION_BOOLEAN, "true",                                \
-            "Whether a sink registers its schema. If false, the subject must have it already",     \
-            .older_key = "auto.register.schemas"                                                   \
+        "properties.*.subject.name.strategy",                                                      \
+            .only = "io.confluent.kafka.serializers.subject.TopicNameStrategy",                    \
+            .refusal = "A table has one subject; name it in the format's option `subject`"         \
     }
 
 /* Zero if the message has no such prefix. */
@@ -32,10 +42,16 @@ bool registry_find_id(struct registry *registry, uint32_t id, struct registered 
                       struct error *error);
 /* For a message: the registry's word if it has one, or else the table's. */
 const char *registry_subject_of(struct registry *registry, uint32_t id);
-/* The text of the latest schema of the table's subject, which must be of that kind. */
-const char *registry_latest_text(struct arena *arena, const struct format_request *request,
-                                 struct format_settings settings, const char *kind,
-                                 const char **origin, struct error *error);
+/* The latest schema of the table's subject, which must be of that kind. It lies in `arena`. */
+struct latest_schema {
+    const char *text; /* NULL after an error */
+    uint32_t id;
+    const char *origin; /* as struct inferred has it */
+};
+
+struct latest_schema registry_latest(struct arena *arena, const struct format_request *request,
+                                     struct format_settings settings, const char *kind,
+                                     struct error *error);
 /* Registers a schema, or only looks it up. `references` and `version` may be NULL. */
 bool registry_enter(struct registry *registry, const char *subject, const char *kind,
                     const char *text, json_t *references, uint32_t *id, json_int_t *version,

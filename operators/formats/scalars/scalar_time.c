@@ -74,9 +74,10 @@ static enum scalar_problem read_timestamp(struct scalar_rules *rules, const stru
                             time->nanos};
     if (!is_flinks && note_is_due(&rules->notes, NOTE_TIMESTAMP)) {
         char plain[CALENDAR_TEXT_BYTES];
-        note_give(&rules->notes, NOTE_TIMESTAMP, "reading '%s' in column '%s' as %.*s",
+        note_give(&rules->notes, NOTE_TIMESTAMP, "reading '%s' in column '%s' as %.*s%s",
                   excerpt_of(text).text, column,
-                  (int)(moment_write(plain, moment, ' ', -1) - plain), plain);
+                  (int)(moment_write(plain, moment, ' ', -1) - plain), plain,
+                  time->offset_seconds ? " at its offset" : "");
     }
     rules->quick_forms |= time->separator == 'T' ? FORM_T : time->separator == ' ' ? FORM_SPACE : 0;
     moment.seconds -= time->offset_seconds;
