@@ -41,9 +41,12 @@ const char *utf8_find_invalid(struct slice bytes);
 /* For bytes after which VECTOR_BYTES more can be read. Most are a few of ASCII. */
 static ALWAYS_INLINE bool utf8_is_valid_padded(struct slice bytes)
 {
-    return (bytes.size <= VECTOR_BYTES &&
-            !(vector_bits(vector_load(bytes.data)) & ((1U << bytes.size) - 1))) ||
-           !utf8_find_invalid(bytes);
+    uint32_t high_bits = 0;
+    size_t at = 0;
+    for (; at + VECTOR_BYTES < bytes.size; at += VECTOR_BYTES)
+        high_bits |= vector_bits(vector_load(bytes.data + at));
+    high_bits |= vector_bits(vector_load(bytes.data + at)) & ((1U << (bytes.size - at)) - 1);
+    return LIKELY(!high_bits) || !utf8_find_invalid(bytes);
 }
 
 /* With U+FFFD for what is not UTF-8. */

@@ -90,7 +90,7 @@ class ParquetTest(JobTest):
                 self.write("i", oracles.json_lines(row, rows))
                 options = {
                     "compression": ["uncompressed", "SNAPPY", "zstd", "gzip", "lz4_raw"],
-                    "block.size": ["1", "32 mb"],
+                    "block.size": ["1", "16 mb"],
                     "page.size": ["100", "1 mb"],
                     "enable.dictionary": ["true", "true", "false"],
                 }

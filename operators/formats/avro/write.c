@@ -13,6 +13,7 @@ struct avro_target {
     int32_t null_branch, value_branch;
     const struct avro_type *type; /* within the union, if there is one */
     struct conversion conversion;
+    bool is_plain;             /* a scalar that always fits as it is */
     struct avro_target *parts; /* one for each of the type's, or of the fields of a union's ROW */
 };
 
@@ -75,6 +76,12 @@ static bool plan_value(const struct planning *self, struct avro_target *target, 
                        const struct avro_type *type, struct error *error)
 {
     const struct type *column = target->from->type;
+    static const enum avro_kind PLAIN[TYPE_KIND_COUNT] = {[TYPE_BOOLEAN] = AVRO_BOOLEAN,
+                                                          [TYPE_INT] = AVRO_INT,
+                                                          [TYPE_BIGINT] = AVRO_LONG,
+                                                          [TYPE_DOUBLE] = AVRO_DOUBLE,
+                                                          [TYPE_VARCHAR] = AVRO_STRING};
+    target->is_plain = type->is_plain && type->kind == PLAIN[column->kind];
     target->type = type;
     target->parts = ARENA_NEW(self->arena, struct avro_target, type->count);
     if (type->kind == AVRO_RECORD && column->kind == TYPE_ROW)
@@ -325,6 +332,27 @@ static bool write_value(const struct avro_target *target, struct value value, st
     }
 }
 
+/* The commonest values go without a call. Returns whether this was one. */
+static ALWAYS_INLINE bool write_plain(const struct avro_target *target, struct value value,
+                                      struct bytes *out)
+{
+    if (value.null || !target->is_plain)
+        return false;
+    enum avro_kind kind = target->type->kind;
+    char *at = bytes_reserve(out, 2 * VARINT_BYTES + (kind == AVRO_STRING ? value.bytes.size : 0));
+    if (target->value_branch != NO_BRANCH)
+        at = varint_write(at, zigzag_of(target->value_branch));
+    if (kind == AVRO_STRING)
+        at = mempcpy(varint_write(at, 2 * value.bytes.size),
+                     value.bytes.size ? value.bytes.data : "", value.bytes.size);
+    else if (kind == AVRO_INT || kind == AVRO_LONG)
+        at = varint_write(at, zigzag_of(value.i64));
+    else
+        at = (char *)memcpy(at, &value.i64, sizeof value.i64) + (kind == AVRO_DOUBLE ? 8 : 1);
+    out->size = (size_t)(at - out->data);
+    return true;
+}
+
 bool avro_write_record(const struct avro_writer *writer, const struct batch *batch, uint32_t row,
                        struct bytes *out, struct error *error)
 {
@@ -335,7 +363,7 @@ bool avro_write_record(const struct avro_writer *writer, const struct batch *bat
          part++) {
         struct value value =
             part->from ? column_get(&batch->columns[part->field], row) : VALUE_NULL;
-        if (!write_value(part, value, out, error))
+        if (!write_plain(part, value, out) && !write_value(part, value, out, error))
             return false;
     }
     return true;

@@ -2,19 +2,21 @@
 
 #include <brotli/decode.h>
 #include <bzlib.h>
+#include <libdeflate.h>
 #include <lz4.h>
 #include <lzma.h>
-#include <snappy-c.h>
 #include <zstd.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "dataplane/memory.h"
+#include "operators/formats/binary/snappy.h"
 #include "operators/formats/binary/wire.h"
 #include "operators/formats/format.h"
 
 #define BROKEN "its compressed data is broken"
 #define GZIP_WINDOW (16 + MAX_WBITS)
+#define DEFLATE_LEVEL 6
 #define XZ_PRESET 1
 /* No byte of their input stands for more. */
 #define SNAPPY_MOST_GROWTH 32
@@ -22,19 +24,17 @@
 
 uint32_t crc32_of(struct slice bytes)
 {
-    return (uint32_t)crc32_z(0, (const Bytef *)bytes.data, bytes.size);
+    return libdeflate_crc32(0, bytes.data, bytes.size);
 }
 
-static bool run_deflate(int window, struct slice in, char *room, size_t *size)
+static bool run_deflate(bool is_gzip, struct slice in, char *room, size_t *size)
 {
-    z_stream stream = {(const Bytef *)in.data, (uInt)in.size, .next_out = (Bytef *)room,
-                       .avail_out = (uInt)*size};
-    bool ok = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, window, 8,
-                           Z_DEFAULT_STRATEGY) == Z_OK &&
-              deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    *size = stream.total_out;
-    deflateEnd(&stream);
-    return ok;
+    struct libdeflate_compressor *state = libdeflate_alloc_compressor(DEFLATE_LEVEL);
+    *size = state ? (is_gzip ? libdeflate_gzip_compress
+                             : libdeflate_deflate_compress)(state, in.data, in.size, room, *size)
+                  : 0;
+    libdeflate_free_compressor(state);
+    return *size > 0;
 }
 
 static bool compress_into(enum compression compression, struct slice in, char *room, size_t *size)
@@ -42,14 +42,14 @@ static bool compress_into(enum compression compression, struct slice in, char *r
     size_t room_bytes = *size;
     switch (compression) {
     case COMPRESSION_SNAPPY:
-        return snappy_compress(in.data, in.size, room, size) == SNAPPY_OK;
+        *size = (size_t)(snappy_pack(in, room) - room);
+        return true;
     case COMPRESSION_ZSTD:
         *size = ZSTD_compress(room, room_bytes, in.data, in.size, ZSTD_CLEVEL_DEFAULT);
         return !ZSTD_isError(*size);
     case COMPRESSION_GZIP:
     case COMPRESSION_DEFLATE:
-        return run_deflate(compression == COMPRESSION_GZIP ? GZIP_WINDOW : -MAX_WBITS, in, room,
-                           size);
+        return run_deflate(compression == COMPRESSION_GZIP, in, room, size);
     case COMPRESSION_LZ4:
         *size = (size_t)LZ4_compress_default(in.data, room, (int)in.size, (int)room_bytes);
         return *size > 0;
@@ -189,13 +189,14 @@ static const char *run_stream(enum turn (*take_turn)(void *, struct flow *), voi
 
 static const char *run_snappy(struct slice in, size_t most_bytes, struct bytes *buffer)
 {
-    size_t size;
-    if (snappy_uncompressed_length(in.data, in.size, &size) != SNAPPY_OK ||
-        size > SNAPPY_MOST_GROWTH * in.size)
+    struct wire body = wire_of(in);
+    uint64_t size = wire_varint(&body);
+    if (body.flaw || size > SNAPPY_MOST_GROWTH * in.size)
         return BROKEN;
     if (size > most_bytes)
         return excess(most_bytes);
-    if (snappy_uncompress(in.data, in.size, room_for(buffer, size), &size) != SNAPPY_OK)
+    static_assert(SNAPPY_SLACK_BYTES <= DECODE_PADDING_BYTES, "both sides are padded");
+    if (!snappy_unpack(slice_between(body.at, body.end), room_for(buffer, size), size))
         return BROKEN;
     buffer->size = size;
     return NULL;

@@ -1,4 +1,4 @@
-/* Whole blocks, through the system's compression libraries. */
+/* Whole blocks, mostly through the system's libraries. */
 #pragma once
 
 #include "dataplane/bytes.h"
@@ -22,8 +22,8 @@ enum compression {
 };
 
 void compress_append(enum compression compression, struct slice in, struct bytes *out);
-/* Replaces `buffer`, and leaves DECODE_PADDING_BYTES of room after it. Memory grows only with what
- * the data really holds. Returns a flaw (wire.h), or NULL. */
+/* Replaces `buffer`. It needs DECODE_PADDING_BYTES after `in`, and leaves as many after that.
+ * Memory grows only with what the data really holds. Returns a flaw (wire.h), or NULL. */
 const char *decompress(enum compression compression, struct slice in, size_t most_bytes,
                        struct bytes *buffer);
 uint32_t crc32_of(struct slice bytes);

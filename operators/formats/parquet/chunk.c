@@ -26,14 +26,18 @@ struct dictionary {
     struct bytes indexes; /* a uint32_t for each value */
 };
 
+struct bounds {
+    struct slice least, most;
+};
+
 struct chunk_writer {
     const struct parquet_write_plan *plan;
     const struct parquet_node *leaf;
     struct bytes *out;
     struct dictionary dictionary;
     bool has_dictionary;
-    struct slice least, most;
-    uint64_t entry_count, null_count, unpacked_bytes;
+    struct bounds bounds;
+    uint64_t entry_count, null_count, unpacked_bytes, dictionary_bytes;
     /* Of the page. Levels are gathered as uint32_t. */
     struct bytes definitions, repetitions, values, page, packed;
 };
@@ -74,15 +78,17 @@ static ALWAYS_INLINE bool is_less(enum physical physical, struct slice a, struct
     return *a.data != *b.data ? *a.data < *b.data : memcmp(a.data, b.data, a.size) < 0;
 }
 
-static ALWAYS_INLINE void widen_bounds(struct chunk_writer *self, struct slice plain)
+static ALWAYS_INLINE void widen_bounds(struct bounds *bounds, enum physical physical,
+                                       struct slice plain)
 {
-    enum physical physical = self->leaf->physical;
-    if (self->leaf->written.kind == WRITTEN_FLOATING && isnan(double_of(plain)))
+    if ((physical == PHYSICAL_FLOAT || physical == PHYSICAL_DOUBLE) && isnan(double_of(plain)))
         return;
-    if (!self->least.size || is_less(physical, plain, self->least))
-        self->least = plain;
-    if (!self->most.size || is_less(physical, self->most, plain))
-        self->most = plain;
+    if (!bounds->most.size)
+        *bounds = (struct bounds){plain, plain};
+    else if (is_less(physical, bounds->most, plain))
+        bounds->most = plain;
+    else if (is_less(physical, plain, bounds->least))
+        bounds->least = plain;
 }
 
 static ALWAYS_INLINE uint32_t home_of(uint64_t key, uint32_t mask)
@@ -135,23 +141,37 @@ static uint32_t index_bits(const struct dictionary *dictionary)
     return bits_for(MAX(dictionary->count, 2) - 1);
 }
 
-static void survey(struct chunk_writer *self, struct slice entries)
+static bool dictionary_pays(const struct dictionary *dictionary, size_t plain_bytes)
 {
-    const struct parquet_node *leaf = self->leaf;
+    size_t index_bytes = dictionary->indexes.size / sizeof(uint32_t) * index_bits(dictionary) / 8;
+    return dictionary->plain.size + index_bytes < plain_bytes;
+}
+
+/* A dictionary that has not paid within a page is given up. */
+static ALWAYS_INLINE void survey(struct chunk_writer *self, struct slice entries,
+                                 const struct parquet_node leaf)
+{
     struct dictionary *dictionary = &self->dictionary;
-    bool is_word = leaf->width_bytes && leaf->width_bytes <= sizeof(uint64_t);
-    bool has_dictionary = self->plan->has_dictionaries && leaf->physical != PHYSICAL_BOOLEAN;
-    size_t plain_bytes = 0;
-    for (const char *at = entries.data; at < entries.data + entries.size; self->entry_count++) {
-        struct slice plain = next_entry(leaf, &at).plain;
+    bool is_word = leaf.width_bytes && leaf.width_bytes <= sizeof(uint64_t);
+    bool has_dictionary = self->plan->has_dictionaries && leaf.physical != PHYSICAL_BOOLEAN;
+    struct bounds bounds = {0};
+    size_t plain_bytes = 0, entry_count = 0, value_count = 0;
+    for (const char *at = entries.data; at < entries.data + entries.size; entry_count++) {
+        struct slice plain = next_entry(&leaf, &at).plain;
+        if (!plain.size)
+            continue;
         plain_bytes += plain.size;
-        self->null_count += !plain.size;
-        if (plain.size && (!has_dictionary || enter(dictionary, plain, is_word)))
-            widen_bounds(self, plain);
-        has_dictionary &= dictionary->plain.size <= DICTIONARY_LIMIT_BYTES;
+        value_count++;
+        if (!has_dictionary || enter(dictionary, plain, is_word))
+            widen_bounds(&bounds, leaf.physical, plain);
+        if (has_dictionary)
+            has_dictionary = dictionary->plain.size <= DICTIONARY_LIMIT_BYTES &&
+                             (value_count != PAGE_ROWS || dictionary_pays(dictionary, plain_bytes));
     }
-    size_t index_bytes = (self->entry_count - self->null_count) * index_bits(dictionary) / 8;
-    self->has_dictionary = has_dictionary && dictionary->plain.size + index_bytes < plain_bytes;
+    self->bounds = bounds;
+    self->entry_count = entry_count;
+    self->null_count = entry_count - value_count;
+    self->has_dictionary = has_dictionary && dictionary_pays(dictionary, plain_bytes);
 }
 
 static void write_page(struct chunk_writer *self, enum page_kind kind, struct slice page,
@@ -202,33 +222,47 @@ static void add_booleans(struct bytes *page, struct slice bytes)
 }
 
 /* A page starts with a row. Returns how many values it has. */
-static size_t gather_page(struct chunk_writer *self, const char **at, const char *end)
+static ALWAYS_INLINE size_t gather_page(struct chunk_writer *self, const char **start,
+                                        const char *end, const struct parquet_node leaf)
 {
-    size_t row_count = 0, value_count = 0;
-    self->definitions.size = self->repetitions.size = self->values.size = 0;
-    for (const char *next = *at; next < end; *at = next) {
-        struct entry entry = next_entry(self->leaf, &next);
-        if (!entry.repeated &&
-            (row_count++ == PAGE_ROWS || self->values.size >= self->plan->page_bytes))
+    size_t row_count = 0, value_count = 0, page_bytes = self->plan->page_bytes;
+    struct bytes definitions = self->definitions, values = self->values;
+    bool is_plain = !self->has_dictionary;
+    const char *at = *start;
+    definitions.size = self->repetitions.size = values.size = 0;
+    for (const char *next = at; next < end; at = next) {
+        struct entry entry = next_entry(&leaf, &next);
+        if (!entry.repeated && (row_count++ == PAGE_ROWS || values.size >= page_bytes))
             break;
-        number_append(&self->definitions, entry.defined, sizeof(uint32_t));
-        if (self->leaf->repeated)
+        number_append(&definitions, entry.defined, sizeof(uint32_t));
+        if (leaf.repeated)
             number_append(&self->repetitions, entry.repeated, sizeof(uint32_t));
-        if (!self->has_dictionary && entry.plain.size <= sizeof(uint64_t))
-            number_append(&self->values, word_load(entry.plain.data), entry.plain.size);
-        else if (!self->has_dictionary)
-            bytes_append(&self->values, entry.plain.data, entry.plain.size);
+        if (is_plain && entry.plain.size <= sizeof(uint64_t))
+            number_append(&values, word_load(entry.plain.data), entry.plain.size);
+        else if (is_plain)
+            bytes_append(&values, entry.plain.data, entry.plain.size);
         value_count += entry.plain.size > 0;
     }
+    self->definitions = definitions;
+    self->values = values;
+    *start = at;
     return value_count;
 }
 
-static void write_data_pages(struct chunk_writer *self, struct slice entries)
+/* `leaf` is a copy of the writer's, so that the commonest kinds get loops of their own. */
+static ALWAYS_INLINE void write_pages(struct chunk_writer *self, struct slice entries,
+                                      const struct parquet_node leaf)
 {
+    size_t start = self->out->size;
+    survey(self, entries, leaf);
+    if (self->has_dictionary)
+        write_page(self, PAGE_DICTIONARY, bytes_slice(&self->dictionary.plain),
+                   self->dictionary.count);
+    self->dictionary_bytes = self->out->size - start;
     struct bytes *page = &self->page;
     size_t done_count = 0;
     for (const char *at = entries.data, *end = at + entries.size; at < end;) {
-        size_t value_count = gather_page(self, &at, end);
+        size_t value_count = gather_page(self, &at, end, leaf);
         page->size = 0;
         add_levels(page, &self->repetitions, self->leaf->repeated);
         add_levels(page, &self->definitions, self->leaf->defined);
@@ -259,17 +293,17 @@ static void describe_statistics(const struct chunk_writer *self, struct thrift_w
 {
     struct thrift_writer statistics = thrift_add_struct(meta, META_STATISTICS);
     thrift_add_i64(&statistics, STATISTICS_NULLS, self->null_count);
-    if (self->least.size && MAX(self->least.size, self->most.size) <= LONGEST_BOUND_BYTES &&
+    if (self->bounds.least.size &&
+        MAX(self->bounds.least.size, self->bounds.most.size) <= LONGEST_BOUND_BYTES &&
         self->leaf->physical != PHYSICAL_INT96) {
-        add_bound(self->leaf, &statistics, STATISTICS_MOST, self->most);
-        add_bound(self->leaf, &statistics, STATISTICS_LEAST, self->least);
+        add_bound(self->leaf, &statistics, STATISTICS_MOST, self->bounds.most);
+        add_bound(self->leaf, &statistics, STATISTICS_LEAST, self->bounds.least);
     }
     thrift_end(&statistics);
 }
 
 static void describe(const struct chunk_writer *self, const struct written_leaf *leaf,
-                     uint64_t offset, uint64_t dictionary_bytes, uint64_t stored_bytes,
-                     struct bytes *out)
+                     uint64_t offset, uint64_t stored_bytes, struct bytes *out)
 {
     static const int CODECS[] = PARQUET_CODECS;
     int codec = 0;
@@ -290,7 +324,7 @@ static void describe(const struct chunk_writer *self, const struct written_leaf 
     thrift_add_i64(&meta, META_VALUES, self->entry_count);
     thrift_add_i64(&meta, META_UNPACKED_BYTES, self->unpacked_bytes);
     thrift_add_i64(&meta, META_STORED_BYTES, stored_bytes);
-    thrift_add_i64(&meta, META_DATA_OFFSET, offset + dictionary_bytes);
+    thrift_add_i64(&meta, META_DATA_OFFSET, offset + self->dictionary_bytes);
     if (self->has_dictionary)
         thrift_add_i64(&meta, META_DICTIONARY_OFFSET, offset);
     describe_statistics(self, &meta);
@@ -304,13 +338,19 @@ uint64_t parquet_write_chunk(const struct parquet_write_plan *plan, const struct
 {
     struct chunk_writer self = {plan, &leaf->node, out};
     size_t start = out->size;
-    survey(&self, entries);
-    if (self.has_dictionary)
-        write_page(&self, PAGE_DICTIONARY, bytes_slice(&self.dictionary.plain),
-                   self.dictionary.count);
-    size_t dictionary_bytes = out->size - start;
-    write_data_pages(&self, entries);
-    describe(&self, leaf, offset, dictionary_bytes, out->size - start, description);
+    struct parquet_node node = leaf->node;
+#define FLAT(kind, width)                                                                          \
+    (struct parquet_node)                                                                          \
+    {                                                                                              \
+        .defined = node.defined, .physical = (kind), .width_bytes = (width)                        \
+    }
+    if (!node.repeated && node.physical == PHYSICAL_INT64)
+        write_pages(&self, entries, FLAT(PHYSICAL_INT64, 8));
+    else if (!node.repeated && node.physical == PHYSICAL_BYTES)
+        write_pages(&self, entries, FLAT(PHYSICAL_BYTES, 0));
+    else
+        write_pages(&self, entries, node);
+    describe(&self, leaf, offset, out->size - start, description);
     struct bytes *buffers[] = {&self.dictionary.plain,
                                &self.dictionary.indexes,
                                &self.definitions,

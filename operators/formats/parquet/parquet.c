@@ -14,7 +14,7 @@ static const struct option_spec OPTIONS[] = {
     {"timestamp.time.unit", OPTION_CHOICE, NULL,
      "The unit that timestamps are written in; unset, the coarsest that holds each column",
      .choices = "millis|micros|nanos"},
-    {"block.size", OPTION_SIZE, "32 mb", "The most that a row group holds, before it is encoded",
+    {"block.size", OPTION_SIZE, "16 mb", "The most that a row group holds, before it is encoded",
      .least = 1, .most = (int64_t)256 << 20},
     {"page.size", OPTION_SIZE, "1 mb", "Finish a page at this size", .least = 1,
      .most = (int64_t)64 << 20},

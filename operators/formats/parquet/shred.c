@@ -92,6 +92,27 @@ static bool shred_within(const struct written_leaf *leaf, const struct shred_lev
     return true;
 }
 
+/* A column of numbers that are stored as they are. Returns the first row that is left to do. */
+static uint32_t shred_words(const struct written_leaf *leaf, const struct column *column,
+                            uint32_t first, uint32_t end, struct bytes *out)
+{
+    if (column->layout != LAYOUT_WORD || leaf->node.physical == PHYSICAL_FLOAT ||
+        leaf->node.written.kind >= WRITTEN_LOCAL || !leaf->levels->is_optional)
+        return first;
+    const int64_t *words = column->i64;
+    const uint8_t *nulls = column->nulls;
+    size_t width = leaf->node.width_bytes;
+    char *at = bytes_reserve(out, (end - first) * (1 + sizeof *words));
+    for (uint32_t row = first; row < end; row++) {
+        bool has_value = !nulls[row];
+        *at = (char)has_value;
+        memcpy(at + 1, &words[row], sizeof *words);
+        at += 1 + has_value * width;
+    }
+    out->size = (size_t)(at - out->data);
+    return end;
+}
+
 bool parquet_shred(const void *context, const struct batch *batch, uint32_t first, uint32_t end,
                    struct bytes *out, struct error *error)
 {
@@ -102,7 +123,7 @@ bool parquet_shred(const void *context, const struct batch *batch, uint32_t firs
         const struct column *column = &batch->columns[leaf->levels->field];
         number_append(out, 0, sizeof(uint64_t));
         size_t start = out->size;
-        for (uint32_t row = first; row < end; row++) {
+        for (uint32_t row = shred_words(leaf, column, first, end, out); row < end; row++) {
             if (!shred(leaf, leaf->levels, column_get(column, row), (struct levels){0}, out, error))
                 return false;
         }

@@ -48,10 +48,13 @@ static void add_group(const struct parquet_writer *writer, struct contents *cont
     contents->group_count++;
 }
 
-static void drop_held(struct parquet_writer *writer)
+static void drop_held(struct parquet_writer *writer, bool keeps_room)
 {
-    for (uint32_t i = 0; i < writer->plan->leaf_count; i++)
-        bytes_free(&writer->held[i]);
+    for (uint32_t i = 0; i < writer->plan->leaf_count; i++) {
+        writer->held[i].size = 0;
+        if (!keeps_room)
+            bytes_free(&writer->held[i]);
+    }
     writer->held_count = writer->held_bytes = 0;
 }
 
@@ -59,7 +62,7 @@ void parquet_writer_flush(void *context, struct bytes *out)
 {
     struct parquet_writer *writer = context;
     add_group(writer, &writer->written, out);
-    drop_held(writer);
+    drop_held(writer, false);
 }
 
 size_t parquet_writer_write(void *context, struct slice pieces, struct bytes *out)
@@ -73,8 +76,10 @@ size_t parquet_writer_write(void *context, struct slice pieces, struct bytes *ou
             bytes_append(&writer->held[i], entries.data, entries.size);
             writer->held_bytes += entries.size;
         }
-        if (writer->held_bytes >= writer->plan->group_bytes)
-            parquet_writer_flush(writer, out);
+        if (writer->held_bytes >= writer->plan->group_bytes) {
+            add_group(writer, &writer->written, out);
+            drop_held(writer, true);
+        }
     }
     return writer->held_bytes;
 }
@@ -117,7 +122,7 @@ void parquet_writer_ending(void *context, struct bytes *ending)
 void parquet_writer_close(void *context)
 {
     struct parquet_writer *writer = context;
-    drop_held(writer);
+    drop_held(writer, false);
     bytes_free(&writer->written.groups);
     free(writer->held);
     free(writer);
