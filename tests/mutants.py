@@ -257,6 +257,20 @@ STORE_MUTANTS = {
     "touch-what-becomes-findable": (TABLE, "table_touch(table, entry); /* it may", "/*"),
     "a-guess-ends-with-a-free": (TABLE, "table->head.freed_count++;", ""),
 }
+LAKE_MUTANTS = {
+    f"{CONTROL}-to-the-lake": (COMMITTER, "has_own && !is_marked", "!is_marked && has_own"),
+    "unmarked-partitions-wait-again": (COMMITTER, "has_own && !is_marked", "false"),
+    "a-recovery-ends-open-files": (
+        f"{FILES}/writer.c",
+        "add_to_buffer(writer, part, file->ending);",
+        "",
+    ),
+    "new-rows-outdate-an-ending": (
+        f"{FILES}/writer.c",
+        "part->held_bytes = held_bytes;\n    bytes_free(&part->ending);",
+        "part->held_bytes = held_bytes;",
+    ),
+}
 # What a mutant is linked into, by its suffix in scripts/make/simulate.mk.
 KINDS = {
     "protocol": MUTANTS,
@@ -264,6 +278,7 @@ KINDS = {
     "weir": TYPE_MUTANTS,
     "json_lanes_test": LANE_MUTANTS,
     "predecode_test": PREDECODE_MUTANTS,
+    "lake_test": LAKE_MUTANTS,
     "store_test": STORE_MUTANTS,
 }
 ALL = {name: edits for mutants in KINDS.values() for name, edits in mutants.items()}

@@ -50,10 +50,14 @@ static bool check_options(struct arena *arena, const struct connector *connector
     if (connector->plan_lookup)
         tables[count++] = LOOKUP_OPTIONS;
     for (size_t i = 0; i < COUNT_OF(FORMAT_KEYS); i++) {
-        const char *key = FORMAT_KEYS[i], *prefix;
-        if (!option_find(connector->options, key) || !options_pair(table->options, NULL, key))
+        const char *key = FORMAT_KEYS[i];
+        const struct option_spec *spec = option_find(connector->options, key);
+        bool is_stated = options_pair(table->options, NULL, key);
+        if (!spec || !(is_stated || spec->fallback))
             continue;
-        const struct format *format = table_format(arena, table, key, &prefix, error);
+        const char *prefix = is_stated ? NULL : arena_printf(arena, "%s.", spec->fallback);
+        const struct format *format = is_stated ? table_format(arena, table, key, &prefix, error)
+                                                : format_find(spec->fallback, error);
         if (!format)
             return false;
         tables[count++] = format_options(arena, format, prefix);

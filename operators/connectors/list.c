@@ -7,6 +7,9 @@
     X(UPSERT_KAFKA_CONNECTOR)                                                                      \
     X(RABBITMQ_CONNECTOR)                                                                          \
     X(JDBC_CONNECTOR)                                                                              \
+    X(OPENSEARCH_CONNECTOR)                                                                        \
+    X(OPENSEARCH_2_CONNECTOR)                                                                      \
+    X(ELASTICSEARCH_7_CONNECTOR)                                                                   \
     X(HTTP_CONNECTOR)                                                                              \
     X(SOCKET_CONNECTOR)                                                                            \
     X(DPDK_CONNECTOR)                                                                              \

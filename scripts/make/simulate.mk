@@ -6,7 +6,8 @@ PROTOCOL_TEST := $(BUILD)/tests/checkpoint/protocol/protocol_test
 PIPELINES_TEST := $(BUILD)/tests/generated/pipelines_test
 # Each of these has mutants of its own.
 UNIT_TESTS := $(addprefix $(BUILD)/tests/,operators/formats/json_lanes_test \
-	operators/connectors/predecode_test checkpoint/state/store_test)
+	operators/connectors/predecode_test operators/connectors/lake_test \
+	checkpoint/state/store_test)
 MUTANT_TESTS := $(PROTOCOL_TEST).o $(BUILD)/tests/checkpoint/storage/folder_test.o \
 	$(BUILD)/tests/checkpoint/protocol/loss_test.o $(BUILD)/tests/checkpoint/storage/origin_test.o \
 	$(BUILD)/tests/operators/connectors/spool_test.o \

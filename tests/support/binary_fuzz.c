@@ -126,16 +126,36 @@ static void require_round_trip(struct reading *first)
     bytes_free(&file);
 }
 
+static bool infer(struct reading *self, const char *format_name, const struct container_file *file)
+{
+    struct inferred inferred = {"value"};
+    self->format = format_find(format_name, &self->error);
+    if (!self->format->infer(self->arena, &(struct format_request){.prefix = "f."}, file, &inferred,
+                             &self->error))
+        return false;
+    self->request = fuzz_request(self->arena, inferred.row);
+    return true;
+}
+
+bool fuzz_read_file(const char *format_name, struct slice contents, struct bytes *out,
+                    struct error *error)
+{
+    struct arena arena = {0};
+    struct reading self = {.arena = &arena, UINT32_MAX, .shown = *out};
+    struct memory_file file = {{contents.size, read_memory}, contents.data};
+    if (infer(&self, format_name, &file.public))
+        read_file(&self, &file.public);
+    *out = self.shown;
+    arena_free(&arena);
+    return !error_is_set(&self.error) || error_set(error, "%s", self.error.text);
+}
+
 void fuzz_container(const char *format_name, const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
     struct reading self = {.arena = &arena, MOST_CALLS};
     struct memory_file file = {{size, read_memory}, (const char *)data};
-    struct inferred inferred = {"value"};
-    self.format = format_find(format_name, &self.error);
-    if (self.format->infer(&arena, &(struct format_request){.prefix = "f."}, &file.public,
-                           &inferred, &self.error)) {
-        self.request = fuzz_request(&arena, inferred.row);
+    if (infer(&self, format_name, &file.public)) {
         self.writer_plan = self.format->plan_encoder(&arena, &self.request, &(struct error){0});
         read_file(&self, &file.public);
     }

@@ -16,6 +16,7 @@
 /* What a look through the folder found. */
 struct survey {
     struct arena *arena;
+    struct leftovers *leftovers;
     const char **staged; /* this writer's, as paths */
     size_t staged_count;
     size_t foreign_count; /* files that others published */
@@ -147,9 +148,13 @@ static bool survey_folder(const struct committer *committer, const char *folder,
     if (!committer->disk->list(committer->disk, folder, arena, &names, error))
         return false;
     const char *staged = committer_staged_prefix(committer, arena), *published = staged + 1;
+    const char *success = committer->spec->success.name;
+    bool has_own = false, is_marked = !committer->spec->success.waits;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.names[i];
         struct disk_status status;
+        has_own |= has_prefix(name, staged) || has_prefix(name, published);
+        is_marked = is_marked || strcmp(name, success) == 0;
         if (has_prefix(name, staged)) {
             *ARENA_APPEND(arena, survey->staged, survey->staged_count) =
                 path_join(arena, folder, name);
@@ -166,6 +171,10 @@ static bool survey_folder(const struct committer *committer, const char *folder,
             survey->foreign_count++;
         }
     }
+    const char *below = folder + strlen(committer->spec->path);
+    if (has_own && !is_marked)
+        *ARENA_APPEND(arena, survey->leftovers->unmarked, survey->leftovers->unmarked_count) =
+            below + (*below == '/');
     return true;
 }
 
@@ -222,9 +231,7 @@ static bool take_over(struct committer *committer, const struct sink_start *star
         if (!receipt_read(arena, start->receipts[r], &staged, error))
             return false;
         for (const struct staged_file *file = staged.files; staged.count--; file++) {
-            if (file->number == PARTITION_WAITS && r + 1 == start->receipt_count)
-                *ARENA_APPEND(arena, open->files, open->count) = *file;
-            if (file->number == PARTITION_WAITS || file->number == PARTITION_IS_DUE)
+            if (file->number == PARTITION_IS_DUE)
                 continue;
             const char *path = path_in(committer, arena, file, file->name), **found = NULL;
             if (survey->staged_count)
@@ -249,8 +256,7 @@ static bool take_over(struct committer *committer, const struct sink_start *star
 }
 
 bool committer_open(struct committer *committer, const struct sink_start *start,
-                    struct arena *arena, struct staged_files *open, uint64_t *next_number,
-                    struct error *error)
+                    struct arena *arena, struct leftovers *leftovers, struct error *error)
 {
     const struct file_sink_spec *spec = start->stage->node->spec;
     *committer = (struct committer){spec,
@@ -260,9 +266,9 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
                                     -1,
                                     start->restored_id,
                                     .is_durable = start->spool_folder != NULL};
-    *open = (struct staged_files){0};
+    *leftovers = (struct leftovers){0};
     struct disk_status status;
-    struct survey survey = {arena};
+    struct survey survey = {arena, leftovers};
     if (!committer->disk->status(committer->disk, spec->path, &status, error))
         return false;
     if (status.kind == DISK_FILE || status.kind == DISK_OTHER) {
@@ -282,7 +288,7 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
     if (start->allow_duplicates || (start->from_savepoint && !has_marker))
         committer->forgiven_id = start->restored_id;
     if ((committer->is_durable && !check_marker(committer, start, &survey, has_marker, error)) ||
-        !take_over(committer, start, &survey, open, error))
+        !take_over(committer, start, &survey, &leftovers->open, error))
         return false;
     if (survey.foreign_count && !start->stage->restored)
         log_warning(
@@ -290,7 +296,7 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
             "adds its own beside them",
             spec->path, survey.foreign_count, survey.foreign_count == 1 ? "" : "s",
             spec->table->name);
-    *next_number = MAX(committer->next_number, survey.next_number);
+    leftovers->next_number = MAX(committer->next_number, survey.next_number);
     return true;
 }
 

@@ -19,9 +19,8 @@
 #include "operators/connectors/file/filesystem.h"
 
 #define PART_STAYS_OPEN UINT64_MAX
-/* These are no files but folders (waiting.h), with the time of their first row for a size. */
-#define PARTITION_WAITS (UINT64_MAX - 2)
-#define PARTITION_IS_DUE (UINT64_MAX - 3)
+/* This is no file, but a folder whose success file is due (waiting.h). */
+#define PARTITION_IS_DUE (UINT64_MAX - 2)
 /* It follows a staged file's name, and any suffix that the published one keeps. */
 #define STAGED_SUFFIX ".inprogress"
 
@@ -57,12 +56,17 @@ struct committer {
     uint64_t confirmed_number;          /* the marker's too: each part below it was published */
 };
 
-/* Checks the marker, and discards what was staged and is in no receipt. `open` receives the files
- * that the restored checkpoint left open and its partitions that wait, and `next_number` the first
- * number that is free. */
+/* What the restored checkpoint has left to go on with. */
+struct leftovers {
+    struct staged_files open;
+    uint64_t next_number; /* the first that is free */
+    size_t unmarked_count;
+    const char **unmarked; /* folders that have files of this writer's, and no success file */
+};
+
+/* Checks the marker, and discards what was staged and is in no receipt. */
 bool committer_open(struct committer *committer, const struct sink_start *start,
-                    struct arena *arena, struct staged_files *open, uint64_t *next_number,
-                    struct error *error);
+                    struct arena *arena, struct leftovers *leftovers, struct error *error);
 bool committer_commit(struct committer *committer, struct receipt receipt, struct error *error);
 void committer_close(struct committer *committer);
 

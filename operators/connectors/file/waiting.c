@@ -10,7 +10,6 @@
 
 struct partition {
     struct tree_node node;
-    int64_t arrived_ms;
     int64_t
         time_ms; /* from which the delay counts; TIME_MAX if only the input's end makes it due */
     char folder[];
@@ -64,8 +63,8 @@ static bool find_time(const struct file_sink_spec *spec, const char *folder, int
     return true;
 }
 
-static bool add(struct waiting *waiting, const char *folder, int64_t arrived_ms,
-                struct arena *scratch, struct error *error)
+bool waiting_add(struct waiting *waiting, const char *folder, int64_t arrived_ms,
+                 struct arena *scratch, struct error *error)
 {
     if (!waiting->spec->success.waits || find(waiting, folder))
         return true;
@@ -73,24 +72,11 @@ static bool add(struct waiting *waiting, const char *folder, int64_t arrived_ms,
     if (waiting->spec->success.time && !find_time(waiting->spec, folder, &time_ms, scratch, error))
         return false;
     struct partition *partition = memory_zalloc(sizeof *partition + strlen(folder) + 1);
-    partition->arrived_ms = arrived_ms;
     partition->time_ms = time_ms;
     memcpy(partition->folder, folder, strlen(folder) + 1);
     tree_insert(&waiting->partitions, &partition->node, by_folder, folder);
     waiting->first_ms = waiting->first_ms ? waiting->first_ms : clock_wall_ms();
     return true;
-}
-
-bool waiting_add(struct waiting *waiting, const char *folder, struct arena *scratch,
-                 struct error *error)
-{
-    return add(waiting, folder, clock_wall_ms(), scratch, error);
-}
-
-bool waiting_resume(struct waiting *waiting, const struct staged_file *entry, struct arena *scratch,
-                    struct error *error)
-{
-    return add(waiting, entry->folder, (int64_t)entry->size_bytes, scratch, error);
 }
 
 void waiting_advance(struct waiting *waiting, int64_t watermark_ms)
@@ -133,11 +119,11 @@ void waiting_seal(struct waiting *waiting, struct bytes *receipt)
     for (struct tree_node *node = tree_first(&waiting->partitions), *next; node; node = next) {
         struct partition *partition = partition_at(node);
         next = tree_next(node);
-        uint64_t number = is_due(waiting, partition) ? PARTITION_IS_DUE : PARTITION_WAITS;
-        receipt_append(receipt, &(struct staged_file){partition->folder, "",
-                                                      (uint64_t)partition->arrived_ms, number});
-        if (number == PARTITION_IS_DUE)
-            forget(waiting, partition);
+        if (!is_due(waiting, partition))
+            continue;
+        receipt_append(receipt,
+                       &(struct staged_file){partition->folder, "", .number = PARTITION_IS_DUE});
+        forget(waiting, partition);
     }
 }
 

@@ -1,5 +1,5 @@
-/* The partitions that have rows, and whose success file is not yet due. Each seal's receipt lists
- * them all, so they outlast a crash. */
+/* The partitions that have rows, and whose success file is not yet due. A restore finds them again
+ * by their folders, since a savepoint holds no receipts. */
 #pragma once
 
 #include "checkpoint/state/tree.h"
@@ -14,15 +14,12 @@ struct waiting {
     bool has_warned;
 };
 
-/* Fails if the folder's time cannot be read. */
-bool waiting_add(struct waiting *waiting, const char *folder, struct arena *scratch,
-                 struct error *error);
-/* For a PARTITION_WAITS of the restored receipt. */
-bool waiting_resume(struct waiting *waiting, const struct staged_file *entry, struct arena *scratch,
-                    struct error *error);
+/* `arrived_ms` is no earlier than its first row. Fails if the folder's time cannot be read. */
+bool waiting_add(struct waiting *waiting, const char *folder, int64_t arrived_ms,
+                 struct arena *scratch, struct error *error);
 /* Begins a seal. */
 void waiting_advance(struct waiting *waiting, int64_t watermark_ms);
 bool waiting_is_due(const struct waiting *waiting, const char *folder);
-/* Lists them, after their files, and forgets those that are due. */
+/* Lists those that are due, after their files, and forgets them. */
 void waiting_seal(struct waiting *waiting, struct bytes *receipt);
 void waiting_free(struct waiting *waiting);

@@ -199,7 +199,8 @@ static struct part *active_part(struct file_writer *writer, struct slice folder,
     } else {
         add_to_buffer(writer, part, writer->spec->encoder.preamble);
     }
-    return waiting_add(&writer->waiting, part->folder, scratch, error) ? part : NULL;
+    return waiting_add(&writer->waiting, part->folder, clock_wall_ms(), scratch, error) ? part
+                                                                                        : NULL;
 }
 
 static bool append(struct file_writer *writer, struct slice folder, struct slice rows,
@@ -360,13 +361,19 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     writer->disk = start->stage->disk;
     writer->run_id = start->next_id;
     list_init(&writer->parts);
-    struct staged_files open;
-    bool ok = committer_open(&writer->committer, start, &writer->scratch, &open,
-                             &writer->next_number, error);
-    for (size_t i = 0; ok && i < open.count; i++)
-        ok = open.files[i].number == PARTITION_WAITS
-                 ? waiting_resume(&writer->waiting, &open.files[i], &writer->scratch, error)
-                 : resume(writer, &open.files[i], error);
+    struct leftovers left;
+    bool ok = committer_open(&writer->committer, start, &writer->scratch, &left, error);
+    writer->next_number = left.next_number;
+    for (size_t i = 0; ok && i < left.unmarked_count; i++) {
+        struct disk_status folder;
+        ok = writer->disk->status(writer->disk,
+                                  path_join(&writer->scratch, writer->spec->path, left.unmarked[i]),
+                                  &folder, error) &&
+             waiting_add(&writer->waiting, left.unmarked[i], folder.modified_ms, &writer->scratch,
+                         error);
+    }
+    for (size_t i = 0; ok && i < left.open.count; i++)
+        ok = resume(writer, &left.open.files[i], error);
     if (ok)
         return writer;
     writer_close(writer);

@@ -116,7 +116,7 @@ static json_t *enter_import(struct entering *self, const char *name, struct erro
 static bool enter_file(struct entering *self, const char *subject, struct slice descriptor,
                        uint32_t *id, json_int_t *version, struct error *error)
 {
-    struct arena *arena = &self->registry->arena;
+    struct arena *arena = &self->registry->web.arena;
     json_t *references = json_keep(arena, json_array());
     struct value name;
     for (struct wire in = wire_of(descriptor);
@@ -135,7 +135,7 @@ static bool enter_schema(struct registry *registry, const char *subject, const v
                          uint32_t *id, struct error *error)
 {
     const struct proto_writer *writer = context;
-    struct entering self = {registry, &writer->set, json_keep(&registry->arena, json_object())};
+    struct entering self = {registry, &writer->set, json_keep(&registry->web.arena, json_object())};
     return enter_file(&self, subject, writer->message->file.descriptor, id, NULL, error);
 }
 

@@ -2,8 +2,7 @@
  * a client. An error is transient if the registry may only be away. */
 #pragma once
 
-#include <jansson.h>
-
+#include "operators/connectors/common/web_client.h"
 #include "operators/formats/codec/decoding.h"
 
 #define REGISTRY_SERVER "the schema registry"
@@ -34,24 +33,12 @@
          .older_key = "properties.bearer.auth.credentials.source"},                                \
         {"bearer-auth.token", OPTION_SECRET, NULL, "A token to log in with",                       \
          .older_key = "properties.bearer.auth.token"},                                             \
-        {"ssl.truststore.location", OPTION_TEXT, NULL,                                             \
-         "The certificates to trust, in PEM or PKCS#12; unset, the system's",                      \
-         .older_key = "properties.schema.registry.ssl.truststore.location"},                       \
-        {"ssl.truststore.password", OPTION_SECRET, NULL, "Of that file, if it is PKCS#12",         \
-         .older_key = "properties.schema.registry.ssl.truststore.password"},                       \
-        {"ssl.keystore.location", OPTION_TEXT, NULL,                                               \
-         "The client's certificate and key, in PEM or PKCS#12",                                    \
-         .older_key = "properties.schema.registry.ssl.keystore.location"},                         \
-    {                                                                                              \
-        "ssl.keystore.password", OPTION_SECRET, NULL, "Of that file",                              \
-            .older_key = "properties.schema.registry.ssl.keystore.password"                        \
-    }
+        WEB_TLS_OPTIONS("properties.schema.registry.")
 
 struct registry {
-    struct arena arena; /* holds every answer */
     const struct format_request *request;
     struct format_settings settings;
-    long status; /* of the last answer, or zero */
+    struct web_client web; /* its arena holds every answer */
 };
 
 /* It reads secrets and files afresh, and makes no request. Once `*is_cancelled`, which may be NULL,

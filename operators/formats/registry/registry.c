@@ -57,7 +57,7 @@ static const char *needed_subject(struct arena *arena, const struct format_reque
 static bool gather(struct registry *registry, const json_t *answer, json_t *seen,
                    struct bytes *text, struct error *error)
 {
-    struct arena *arena = &registry->arena;
+    struct arena *arena = &registry->web.arena;
     size_t index;
     json_t *reference;
     json_array_foreach(json_object_get(answer, "references"), index, reference)
@@ -87,10 +87,10 @@ static const json_t *find(struct registry *registry, const char *path, struct re
     const json_t *answer = registry_call(registry, path, NULL, error);
     const char *kind = json_member_text(answer, "schemaType");
     struct bytes text = {0};
-    bool ok = answer &&
-              gather(registry, answer, json_keep(&registry->arena, json_object()), &text, error);
-    *found = (struct registered){*kind ? kind : "AVRO", arena_take(&registry->arena, &text),
-                                 registry->status == 404};
+    bool ok = answer && gather(registry, answer, json_keep(&registry->web.arena, json_object()),
+                               &text, error);
+    *found = (struct registered){*kind ? kind : "AVRO", arena_take(&registry->web.arena, &text),
+                                 registry->web.status == 404};
     if (strcmp(found->kind, "AVRO") != 0)
         found->text = slice_of(json_member_text(answer, "schema"));
     return ok ? answer : NULL;
@@ -99,7 +99,8 @@ static const json_t *find(struct registry *registry, const char *path, struct re
 bool registry_find_id(struct registry *registry, uint32_t id, struct registered *found,
                       struct error *error)
 {
-    if (find(registry, arena_printf(&registry->arena, "/schemas/ids/%" PRIu32, id), found, error))
+    if (find(registry, arena_printf(&registry->web.arena, "/schemas/ids/%" PRIu32, id), found,
+             error))
         return true;
     return found->is_missing &&
            error_append(error,
@@ -110,7 +111,7 @@ bool registry_find_id(struct registry *registry, uint32_t id, struct registered 
 
 const char *registry_subject_of(struct registry *registry, uint32_t id)
 {
-    struct arena *arena = &registry->arena;
+    struct arena *arena = &registry->web.arena;
     const char *own = table_subject(arena, registry->request, registry->settings), *subject = NULL;
     const json_t *uses =
         registry_call(registry, arena_printf(arena, "/schemas/ids/%" PRIu32 "/versions", id), NULL,
@@ -153,7 +154,7 @@ bool registry_enter(struct registry *registry, const char *subject, const char *
                     const char *text, json_t *references, uint32_t *id, json_int_t *version,
                     struct error *error)
 {
-    struct arena *arena = &registry->arena;
+    struct arena *arena = &registry->web.arena;
     const json_t *body =
         json_keep(arena, json_pack("{ssss*sO*}", "schema", text, "schemaType",
                                    strcmp(kind, "AVRO") != 0 ? kind : NULL, "references",
@@ -171,12 +172,12 @@ bool registry_enter(struct registry *registry, const char *subject, const char *
         return true;
     }
     error_set_transient(error, "an answer holds no id");
-    if (registry->status == 409)
+    if (registry->web.status == 409)
         return error_prefix(error,
                             "the table's schema is not compatible with subject '%s'; mend the "
                             "columns, or set '%ssubject': ",
                             subject, registry->request->prefix);
-    if (registry->status != 404 || registers)
+    if (registry->web.status != 404 || registers)
         return false;
     error->kind = ERROR_PERMANENT;
     return error_prefix(error,
