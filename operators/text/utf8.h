@@ -41,6 +41,8 @@ const char *utf8_find_invalid(struct slice bytes);
 /* For bytes after which VECTOR_BYTES more can be read. Most are a few of ASCII. */
 static ALWAYS_INLINE bool utf8_is_valid_padded(struct slice bytes)
 {
+    if (!bytes.size) /* which may lie anywhere */
+        return true;
     uint32_t high_bits = 0;
     size_t at = 0;
     for (; at + VECTOR_BYTES < bytes.size; at += VECTOR_BYTES)

@@ -161,6 +161,21 @@ class OpenSearchTest(JobTest):
         expected = {"1": {"total": 2, "note": "a", "k": 1}, "3": {"k": 3, "total": 4}}
         self.assertEqual(self.documents(), expected)
 
+    def test_partial_updates_add_up_and_a_delete_erases_only_the_tables_own_fields(self):
+        call(f"/{self.index}/_doc/2", {"note": "a"}, "PUT")
+        partial = {"sink.partial-update": "true"}
+        counts = """INSERT INTO o SELECT k, COUNT(*)
+            FROM (VALUES (1), (2), (2), (3), (3), (3)) AS t(k) GROUP BY k HAVING COUNT(*) <> 2;"""
+        self.run_sql(self.table(KEYED, **partial, **{"sink.bulk-flush.max-actions": 1}) + counts)
+        self.assertEqual(self.documents()["2"], {"note": "a", "k": 2, "total": None})
+        sink = self.table(
+            f"a INT, b INT, {KEYED}", **partial, **{"json.encode.ignore-null-fields": "true"}
+        )
+        self.run_sql(
+            sink + "INSERT INTO o (k, a, b) VALUES (3, 1, NULL), (3, NULL, 2), (3, 5, NULL);"
+        )
+        self.assertEqual(self.documents()["3"], {"k": 3, "total": 3, "a": 5, "b": 2})
+
     def test_ids_and_names_of_indexes_are_flinks(self):
         columns = """s STRING, b BOOLEAN, t TIMESTAMP(6), d DATE, m DECIMAL(4, 2), c TIME(3),
             x STRING, PRIMARY KEY (s, b, t, d, m, c) NOT ENFORCED"""
@@ -203,13 +218,13 @@ class OpenSearchTest(JobTest):
     def test_rejected_rows_fail_the_job_or_are_skipped_or_kept(self):
         call(f"/{self.index}", {"mappings": {"properties": {"v": {"type": "integer"}}}}, "PUT")
         insert = """INSERT INTO o VALUES
-            ('a', '1'), ('b', 'text'), (REPEAT('c', 600), '3'), ('d', '4');"""
+            ('a', '1'), ('b', '2'), ('b', 'text'), (REPEAT('c', 600), '3'), ('d', '4');"""
         columns = "k STRING, v STRING, PRIMARY KEY (k) NOT ENFORCED"
         said = self.run_sql(self.table(columns) + insert, status=1).stderr
         self.assertRegex(said, "rejects document 'b' .* status 400, .mapper_parsing_exception")
         said = self.run_sql(self.table(columns, **{"failure-handler": "ignore"}) + insert).stderr
         self.assertIn("the server rejected 2 rows, skipped", said)
-        self.assertEqual(set(self.documents()), {"a", "d"})
+        self.assertEqual([row["v"] for _, row in sorted(self.documents().items())], ["1", "2", "4"])
         keeping = self.table(columns, **{"sink.rejected-rows": "keep"})
         self.run_sql(keeping + insert)
         kept = [hit["_source"] for hit in hits("weir_rejected_rows")]
@@ -217,6 +232,9 @@ class OpenSearchTest(JobTest):
             json.loads(row["record"])["v"] for row in kept if row["target"] == self.index
         )
         self.assertEqual(values, ["3", "text"])
+        call(f"/{self.index}/_alias/{self.index}-all", {"is_write_index": False}, "PUT")
+        sql = self.table(columns, "-all", **{"sink.rejected-rows": "skip"}) + insert
+        self.assertIn("no write index", self.run_sql(sql, status=1).stderr)
         call(f"/{self.index}/_close", method="POST")
         self.assertIn("index_closed_exception", self.run_sql(keeping + insert, status=1).stderr)
 

@@ -131,7 +131,8 @@ static void explain_failure(const struct web_client *client, CURLcode code, stru
     else if (code == CURLE_SSL_CERTPROBLEM)
         error_set(error, "%s; check '%sssl.keystore.location' and its password", cause, prefix);
     else
-        error_set_transient(error, "%s", cause);
+        error_set_transient(error, "%s%s", cause,
+                            code == CURLE_SSL_CONNECT_ERROR ? "; does that port speak https?" : "");
 }
 
 bool web_open(struct web_client *client, struct error *error)

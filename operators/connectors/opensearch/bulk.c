@@ -11,7 +11,7 @@
 #define SHOWN_REASON_BYTES 500
 #define CURRENT_VERSION "current version ["
 
-static const char *const ACTIONS[] = {"index", "delete", "update", "create"};
+static const char *const ACTIONS[] = {"index", "delete", "update", "update", "create"};
 
 static bool is_stopping(const void *stage)
 {
@@ -103,21 +103,27 @@ bool bulk_greet(void *context, struct error *error)
            blame_host(bulk, error);
 }
 
+static bool is_partial(const struct document_change *change)
+{
+    return change->action == ACTION_UPDATE || change->action == ACTION_ERASE;
+}
+
 static void append_change(struct bytes *body, const struct document_change *change, int64_t version)
 {
     bytes_printf(body, "{\"%s\":{\"_index\":", ACTIONS[change->action]);
     json_append_string(body, change->index);
     bytes_append_text(body, ",\"_id\":");
     json_append_string(body, change->id);
-    if (version && change->action <= ACTION_DELETE)
+    if (change->action <= ACTION_DELETE)
         bytes_printf(body, ",\"version\":%" PRId64 ",\"version_type\":\"external\"", version);
     bytes_append_text(body, "}}\n");
     if (change->action == ACTION_DELETE)
         return;
-    bytes_append_text(body,
-                      change->action == ACTION_UPDATE ? "{\"doc_as_upsert\":true,\"doc\":" : "");
+    if (is_partial(change))
+        bytes_printf(body, "{\"doc_as_upsert\":%s,\"doc\":",
+                     change->action == ACTION_UPDATE ? "true" : "false");
     bytes_append(body, change->document.data, change->document.size);
-    bytes_append_text(body, change->action == ACTION_UPDATE ? "}\n" : "\n");
+    bytes_append_text(body, is_partial(change) ? "}\n" : "\n");
 }
 
 /* A conflict means that the clock is behind that of the document's last writer, or for an update,
@@ -127,30 +133,39 @@ static bool outbid(struct bulk *bulk, const struct document_change *change, cons
     const char *found =
         strstr(json_member_text(json_object_get(outcome, "error"), "reason"), CURRENT_VERSION);
     int64_t version = found ? strtoll(found + strlen(CURRENT_VERSION), NULL, 10) : 0;
-    if (change->action == ACTION_UPDATE || version > INT64_MAX / 10 * 9)
-        return change->action == ACTION_UPDATE;
+    if (is_partial(change) || version > INT64_MAX - (int64_t)UINT32_MAX)
+        return is_partial(change);
     bulk->version = MAX(bulk->version, version);
     return true;
+}
+
+/* These have the status of a bad document, but no document would pass. */
+static bool is_about_index(const json_t *outcome)
+{
+    const char *reason = json_member_text(json_object_get(outcome, "error"), "reason");
+    return strcmp(type_in(outcome), "index_closed_exception") == 0 ||
+           has_prefix(reason, "no write index") ||
+           has_prefix(reason, "only write ops with an op_type");
 }
 
 static void judge(struct bulk *bulk, struct document_change *change, const json_t *outcome,
                   struct arena *arena, struct error *error)
 {
     long status = (long)json_member_integer(outcome, "status");
-    const char *type = type_in(outcome);
-    bool is_gone = status == 404 && change->action == ACTION_DELETE;
+    bool is_gone =
+        status == 404 && (change->action == ACTION_DELETE || change->action == ACTION_ERASE);
     bool is_there = status == 409 && change->action == ACTION_CREATE;
     if (status / 100 == 2 || is_gone || is_there) {
         change->is_done = true;
     } else if (status == 409 && outbid(bulk, change, outcome)) {
         error_set_transient(error, "%s", reason_in(&bulk->scratch, status, outcome));
-    } else if ((status == 400 || status == 409) && strcmp(type, "index_closed_exception") != 0) {
+    } else if ((status == 400 || status == 409) && !is_about_index(outcome)) {
         change->is_done = true;
         change->rejection = reason_in(arena, status, outcome);
     } else {
-        if (!web_status_may_pass(status))
-            error_clear(error);
+        error_clear(error);
         refuse(bulk, status, outcome, error);
+        error_prefix(error, "index '%s': ", excerpt_of(change->index).text);
     }
 }
 
@@ -171,13 +186,13 @@ bool bulk_send(struct bulk *bulk, struct document_change *changes, size_t count,
 {
     struct document_change *last = NULL;
     size_t sent_count = 0;
-    bool is_partial = options_boolean(bulk->web.options, OPENSEARCH_OPTIONS, "sink.partial-update");
     bulk->version = MAX(bulk->version + 1, clock_wall_ms() * NS_PER_MS);
     bulk->body.size = 0;
     arena_reset(&bulk->scratch);
     for (size_t i = 0; i < count; i++) {
         if (!changes[i].is_done) {
-            append_change(&bulk->body, last = &changes[i], is_partial ? 0 : bulk->version);
+            append_change(&bulk->body, last = &changes[i], bulk->version);
+            last->was_sent = true;
             sent_count++;
         }
     }

@@ -4,13 +4,14 @@
 #include "operators/connectors/common/web_client.h"
 #include "operators/connectors/opensearch/opensearch.h"
 
-enum action { ACTION_INDEX, ACTION_DELETE, ACTION_UPDATE, ACTION_CREATE };
+enum action { ACTION_INDEX, ACTION_DELETE, ACTION_UPDATE, ACTION_ERASE, ACTION_CREATE };
 
 struct document_change {
     enum action action;
     struct slice index, id, document;
-    bool is_done;
-    const char *rejection; /* if it is done and was not made, the server's reason */
+    bool is_done, was_sent;
+    struct document_change *standby; /* of the same document: see link_changes */
+    const char *rejection;           /* if it is done and was not made, the server's reason */
 };
 
 struct bulk {

@@ -3,7 +3,8 @@
 
 #include "dataplane/clock.h"
 #include "operators/connectors/common/web_client.h"
-#include "operators/text/text.h"
+#include "operators/formats/json/write.h"
+#include "operators/text/json.h"
 
 #define RETRIES "What may pass is tried again, at intervals that grow to 2 s"
 #define CONFIRMS "Every checkpoint waits for the server's confirmations"
@@ -35,7 +36,8 @@ const struct option_spec OPENSEARCH_OPTIONS[] = {
     {"sink.bulk-flush.interval", OPTION_DURATION, "1 s",
      "Or once a change is this old; 0 for never"},
     {"sink.partial-update", OPTION_BOOLEAN, "false",
-     "Keep a document's other fields, as Flink does. Such updates have no version"},
+     "Keep a document's other fields; a delete then sets the table's own to null. Such updates "
+     "have no version"},
     {"sink.rejected-rows", OPTION_CHOICE, "fail",
      "What becomes of a row that the server rejects; `keep` puts it in the index "
      "`weir_rejected_rows`",
@@ -45,6 +47,7 @@ const struct option_spec OPENSEARCH_OPTIONS[] = {
     {"sink.delivery-guarantee", OPTION_CHOICE, NULL,
      "Every checkpoint waits for confirmations. `exactly-once` is refused without a PRIMARY KEY",
      .choices = "none|at-least-once|at_least_once|exactly-once|exactly_once"},
+    {"document-type", .harmless = "Since Elasticsearch 7, documents have no type"},
     {"sink.flush-on-checkpoint", OPTION_BOOLEAN, .harmless = CONFIRMS},
     {"sink.bulk-flush.backoff.*", .harmless = RETRIES},
     {"connection.request-timeout", OPTION_DURATION,
@@ -97,6 +100,34 @@ static uint32_t count_guarded(const struct table_definition *table)
     return options_pair(table->options, NULL, "document-id.key-delimiter") ? 0 : last;
 }
 
+static bool is_map(const struct type *type)
+{
+    return type->kind == TYPE_MAP;
+}
+
+/* An update may reach a sink as a delete and an insert, which must not cost the others' fields. */
+static bool plan_partial_updates(struct arena *arena, struct opensearch_sink *spec,
+                                 struct error *error)
+{
+    const struct table_definition *table = spec->table;
+    if (!options_boolean(table->options, OPENSEARCH_OPTIONS, "sink.partial-update"))
+        return true;
+    struct column_list own =
+        column_list_except(arena, table->physical->field_count, table->primary_key);
+    struct bytes eraser = {0};
+    bytes_append_char(&eraser, '{');
+    for (uint32_t i = 0; i < own.count; i++) {
+        json_append_string(&eraser, slice_of(table->physical->fields[own.indexes[i]].name));
+        bytes_append_text(&eraser, i + 1 < own.count ? ":null," : ":null");
+    }
+    bytes_append_char(&eraser, '}');
+    spec->eraser = arena_take(arena, &eraser);
+    spec->is_cumulative =
+        json_writer_omits_nulls(spec->encoder.plan) || type_find(table->physical, is_map);
+    return table->primary_key.count ||
+           error_set(error, "'sink.partial-update' needs a PRIMARY KEY");
+}
+
 static bool plan_sink(struct arena *arena, const struct sink_spec *sink,
                       const struct connector_settings *settings, struct node *node,
                       struct error *error)
@@ -120,15 +151,17 @@ static bool plan_sink(struct arena *arena, const struct sink_spec *sink,
     node->spec = spec;
     if (!options_pair(options, NULL, "username") != !options_pair(options, NULL, "password"))
         error_set(error, "set both 'username' and 'password'");
-    if (options_boolean(options, OPENSEARCH_OPTIONS, "sink.partial-update") &&
-        !table->primary_key.count)
-        error_set(error, "'sink.partial-update' needs a PRIMARY KEY");
+    if (!spec->delimiter.size && table->primary_key.count > 1)
+        error_set(
+            error,
+            "'document-id.key-delimiter' is empty, so (1, 23) and (12, 3) would be one document");
     struct column_list all =
         column_list_except(arena, table->physical->field_count, (struct column_list){0});
     struct format_request request =
         table_format_request(arena, table, settings, "json.", all, NULL);
     return !error_is_set(error) &&
-           encoder_plan(arena, format_find("json", error), &request, &spec->encoder, error);
+           encoder_plan(arena, format_find("json", error), &request, &spec->encoder, error) &&
+           plan_partial_updates(arena, spec, error);
 }
 
 #define MEMBERS                                                                                    \

@@ -1,6 +1,6 @@
 /* A sink for OpenSearch and Elasticsearch, over the bulk API.
  *
- * 1. One request is under way at a time, and it has only the last change of each document. What it
+ * 1. One request is under way at a time, and it has one change of each document at most. What it
  *    left undone is sent again before anything newer.
  * 2. A document's version is the time of its request, so the server refuses a request of a killed
  *    run, or one that timed out, if that arrives after a later one.
@@ -22,6 +22,10 @@ struct opensearch_sink {
     /* Of the key's columns, those before this one may not hold the delimiter. */
     uint32_t guarded_count;
     enum rejected_rows rejected_rows;
+    /* For partial updates: the document that sets the table's own fields to null. Otherwise empty.
+     */
+    struct slice eraser;
+    bool is_cumulative; /* a partial update may leave out what an earlier one has set */
 };
 
 /* A record is three fields of bytes: the index; the id, or NULL; the document, or NULL to delete.

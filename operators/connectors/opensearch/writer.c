@@ -20,7 +20,6 @@ struct opensearch_writer {
     struct retry retry;
     size_t most_count, most_bytes;
     int64_t interval_ns;
-    bool is_partial;
     uint64_t run_mark, id_count; /* make the ids of rows without a key */
 
     /* What has been gathered, in order. */
@@ -53,20 +52,38 @@ static int by_document_and_place(const void *left, const void *right)
     return order ? order : COMPARE(a, b);
 }
 
-static void drop_overtaken(struct opensearch_writer *writer)
+/* Of a document's changes, the last is sent, and the one before stands by in case that is rejected.
+ * If they add up, the first is sent, and the next stands by to follow it. */
+static void link_changes(struct opensearch_writer *writer)
 {
     struct document_change **sorted =
         ARENA_NEW(&writer->arena, struct document_change *, writer->count);
     for (size_t i = 0; i < writer->count; i++)
         sorted[i] = &writer->changes[i];
     qsort(sorted, writer->count, sizeof *sorted, by_document_and_place);
-    for (size_t i = 1; i < writer->count; i++) {
-        sorted[i - 1]->is_done = by_document(sorted[i - 1], sorted[i]) == 0;
-        /* What follows a delete must not keep the deleted document's other fields. */
-        if (sorted[i - 1]->is_done && sorted[i - 1]->action != ACTION_UPDATE &&
-            sorted[i]->action == ACTION_UPDATE)
-            sorted[i]->action = ACTION_INDEX;
+    size_t later = writer->spec->is_cumulative;
+    for (size_t i = 0; i + 1 < writer->count; i++) {
+        if (by_document(sorted[i], sorted[i + 1]) == 0) {
+            sorted[i + 1 - later]->standby = sorted[i + later];
+            sorted[i + later]->is_done = true;
+        }
     }
+}
+
+/* Returns whether there was one. */
+static bool call_standbys(struct opensearch_writer *writer)
+{
+    bool any = false;
+    for (struct document_change *change = writer->changes; change < writer->changes + writer->count;
+         change++) {
+        if (change->was_sent && change->standby &&
+            (change->rejection || writer->spec->is_cumulative)) {
+            change->standby->is_done = false;
+            change->standby = NULL;
+            any = true;
+        }
+    }
+    return any;
 }
 
 static bool attempt(void *context, struct error *error)
@@ -118,11 +135,14 @@ static bool settle_rejections(struct opensearch_writer *writer, enum rejected_ro
 static bool send_gathered(struct opensearch_writer *writer, struct error *error)
 {
     if (writer->spec->table->primary_key.count)
-        drop_overtaken(writer);
+        link_changes(writer);
     for (enum rejected_rows policy = writer->spec->rejected_rows; writer->count;
          policy = REJECTED_FAIL) {
-        if (!retry_until(&writer->retry, attempt, writer, error) ||
-            !settle_rejections(writer, policy, error))
+        bool ok;
+        do
+            ok = retry_until(&writer->retry, attempt, writer, error);
+        while (ok && call_standbys(writer));
+        if (!ok || !settle_rejections(writer, policy, error))
             return table_blame(writer->spec->table, error);
     }
     arena_reset(&writer->arena);
@@ -149,14 +169,14 @@ static bool writer_write(void *context, struct slice records, struct error *erro
                         LAYOUT_BYTES, &document);
         if (!writer->count)
             writer->oldest_ns = clock_now_ns();
-        *ARENA_APPEND(arena, writer->changes, writer->count) =
-            (struct document_change){document.null        ? ACTION_DELETE
-                                     : id.null            ? ACTION_CREATE
-                                     : writer->is_partial ? ACTION_UPDATE
-                                                          : ACTION_INDEX,
-                                     arena_copy_slice(arena, index.bytes),
-                                     id.null ? new_id(writer) : arena_copy_slice(arena, id.bytes),
-                                     arena_copy_slice(arena, document.bytes)};
+        struct slice eraser = writer->spec->eraser;
+        enum action action = id.null       ? ACTION_CREATE
+                             : eraser.size ? (document.null ? ACTION_ERASE : ACTION_UPDATE)
+                                           : (document.null ? ACTION_DELETE : ACTION_INDEX);
+        *ARENA_APPEND(arena, writer->changes, writer->count) = (struct document_change){
+            action, arena_copy_slice(arena, index.bytes),
+            id.null ? new_id(writer) : arena_copy_slice(arena, id.bytes),
+            document.null ? eraser : arena_copy_slice(arena, document.bytes)};
         writer->size_bytes += (size_t)(at - start);
         if ((writer->count >= writer->most_count || writer->size_bytes >= writer->most_bytes) &&
             !send_gathered(writer, error))
@@ -203,7 +223,6 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     writer->most_bytes = most_bytes ? most_bytes : MOST_BYTES;
     writer->interval_ns =
         options_integer(table->options, OPENSEARCH_OPTIONS, "sink.bulk-flush.interval");
-    writer->is_partial = options_boolean(table->options, OPENSEARCH_OPTIONS, "sink.partial-update");
     arc4random_buf(&writer->run_mark, sizeof writer->run_mark);
     bool ok = bulk_open(&writer->bulk, writer->spec, start->stage, error);
     writer->retry = (struct retry){
