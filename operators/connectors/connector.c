@@ -92,16 +92,14 @@ bool connector_infer_columns(struct arena *arena, const struct table_definition 
                              const struct connector_settings *settings, struct inferred *inferred,
                              struct error *error)
 {
-    struct error unused = {0};
-    const char *key = value_format_key(table, &unused);
-    const struct format *format =
-        key ? format_find(options_pair(table->options, NULL, key)->value, &unused) : NULL;
+    const struct format *format = value_format_of(table);
     *inferred = (struct inferred){"value"};
     if (!format || !format->infer)
         return true;
     const struct connector *connector = find_connector(table, error);
     if (!connector || !check_options(arena, connector, table, error))
         return false;
+    const char *key = value_format_key(table, error);
     if (connector->infer_columns ? connector->infer_columns(arena, table, settings, inferred, error)
                                  : table_infer(arena, table, settings, key, NULL, inferred, error))
         return true;

@@ -39,12 +39,16 @@ const char *value_format_key(const struct table_definition *table, struct error 
     return NULL;
 }
 
-static const struct type *metadata_of(const struct table_definition *table)
+const struct format *value_format_of(const struct table_definition *table)
 {
     struct error unused = {0};
     const char *key = value_format_key(table, &unused);
-    const struct format *format =
-        key ? format_find(options_pair(table->options, NULL, key)->value, &unused) : NULL;
+    return key ? format_find(options_pair(table->options, NULL, key)->value, &unused) : NULL;
+}
+
+static const struct type *metadata_of(const struct table_definition *table)
+{
+    const struct format *format = value_format_of(table);
     return format ? format->metadata : NULL;
 }
 
