@@ -17,10 +17,10 @@ static uint32_t chain_number(const struct assembly *assembly, uint32_t node)
 static void print_inferred_columns(struct job *job)
 {
     for (uint32_t i = 0; i < job->plan.endpoint_count; i++) {
-        const struct table_definition *table = job->plan.endpoints[i].definition;
+        const struct table_definition *table = job->plan.endpoints[i].table;
         bool is_news = table->columns_origin;
         for (uint32_t before = 0; before < i; before++)
-            is_news &= strcmp(job->plan.endpoints[before].table, table->name) != 0;
+            is_news &= strcmp(job->plan.endpoints[before].table->name, table->name) != 0;
         if (is_news)
             printf("\nColumns of '%s', from %s\n", table->name, table->columns_origin);
         for (uint32_t c = 0; is_news && c < table->physical->field_count; c++) {

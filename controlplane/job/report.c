@@ -95,7 +95,7 @@ const char *report_guarantee(struct arena *arena, const struct job *job)
         const struct plan_endpoint *endpoint = &job->plan.endpoints[i];
         if (endpoint->traits.guarantee != GUARANTEE_EXACTLY_ONCE)
             bytes_printf(&out, "; %s '%s': %s", endpoint->is_sink ? "sink" : "source",
-                         endpoint->table,
+                         endpoint->table->name,
                          endpoint->traits.limit ? endpoint->traits.limit
                                                 : NAMES[endpoint->traits.guarantee]);
     }

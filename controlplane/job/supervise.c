@@ -120,7 +120,7 @@ static bool check_sources_can_rewind(const struct job *job, struct error *error)
             return error_append(error,
                                 "\nA restart would lose rows of table '%s', which cannot be read "
                                 "again; give it all its rows anew, with --fresh",
-                                source->table);
+                                source->table->name);
         }
     }
     return true;

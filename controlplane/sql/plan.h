@@ -5,11 +5,10 @@
 #include "controlplane/sql/relation.h"
 
 struct plan_endpoint {
-    const char *table;
+    const struct table_definition *table;
     const struct node *node;
     bool is_sink;
     struct table_traits traits;
-    const struct table_definition *definition;
 };
 
 /* An operator whose result would be wrong for good if rows were replayed. */

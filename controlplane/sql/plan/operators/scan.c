@@ -345,8 +345,8 @@ static void specify(struct planner *planner, const struct step *scan)
     const struct expr *time =
         table->time_column == NO_COLUMN ? NULL : table->columns[table->time_column];
     struct plan *plan = planner->plan;
-    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) = (struct plan_endpoint){
-        table->definition.name, scan->node, false, source->traits, &table->definition};
+    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
+        (struct plan_endpoint){&table->definition, scan->node, false, source->traits};
     plan->bounded = plan->bounded && source->traits.bounded;
     check_calc(planner, &spec->row);
     check_calc(planner, &spec->output);

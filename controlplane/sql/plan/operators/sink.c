@@ -94,7 +94,7 @@ static void specify(struct planner *planner, const struct step *step)
         PLAN_NEW(planner, sink_spec, sink->table, sink->input,
                  step->updater ? sink->traits.changelog : CHANGELOG_APPEND, step->bounded);
     *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
-        (struct plan_endpoint){sink->table->name, step->node, true, sink->traits, sink->table};
+        (struct plan_endpoint){sink->table, step->node, true, sink->traits};
     connector_plan_sink(planner->arena, spec, &sink->settings, step->node, planner->error);
 }
 
