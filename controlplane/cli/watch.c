@@ -12,6 +12,7 @@
 #include "controlplane/job/report.h"
 #include "dataplane/clock.h"
 #include "dataplane/log.h"
+#include "operators/text/json_tree.h"
 #include "operators/text/utf8.h"
 
 #define REFRESH_MS 1000
@@ -35,17 +36,6 @@ static struct page page_new(void)
                          .rows = size.ws_row ? size.ws_row : 24};
 }
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
-static int64_t integer_of(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static double number_of(const json_t *object, const char *name)
 {
     return json_number_value(json_object_get(object, name));
@@ -53,7 +43,7 @@ static double number_of(const json_t *object, const char *name)
 
 static struct quantity age_text(const json_t *object, const char *name)
 {
-    return duration_text(MAX(clock_wall_ms() - integer_of(object, name), 0) * NS_PER_MS);
+    return duration_text(MAX(clock_wall_ms() - json_member_integer(object, name), 0) * NS_PER_MS);
 }
 
 static struct quantity rate_text(const json_t *object, const char *name)
@@ -110,7 +100,7 @@ static void put_paragraph(struct page *page, const char *lead, const char *text)
 static void put_diagnosis(struct page *page, const json_t *why, const char *indent)
 {
     char lead[96];
-    const char *cause = text_of(why, "cause");
+    const char *cause = json_member_text(why, "cause");
     if (json_is_true(json_object_get(why, "sick")))
         snprintf(lead, sizeof lead, "%sThe job is sick (%s). ", indent, cause);
     else if (json_is_true(json_object_get(why, "ongoing")) || strcmp(cause, "none") == 0)
@@ -118,7 +108,7 @@ static void put_diagnosis(struct page *page, const json_t *why, const char *inde
     else
         snprintf(lead, sizeof lead, "%sOver, last seen %s ago: ", indent,
                  age_text(why, "seen_ms").text);
-    put_paragraph(page, lead, text_of(why, "text"));
+    put_paragraph(page, lead, json_member_text(why, "text"));
 }
 
 static void print_page(struct page page)
@@ -150,10 +140,11 @@ static void print_list(json_t *jobs)
     printf("%8s  %-20s  %-10s  %11s  %s\n", "PID", "NAME", "STATE", "PARALLELISM", "CHECKPOINTS");
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
-        printf("%8d  %-20s  %-10s  %11d  %s\n", (int)integer_of(job, "pid"), text_of(job, "name"),
+        printf("%8d  %-20s  %-10s  %11d  %s\n", (int)json_member_integer(job, "pid"),
+               json_member_text(job, "name"),
                json_is_true(json_object_get(job, "running")) ? "running" : "restarting",
-               (int)integer_of(job, "parallelism"),
-               *text_of(job, "folder") ? text_of(job, "folder") : "-");
+               (int)json_member_integer(job, "parallelism"),
+               *json_member_text(job, "folder") ? json_member_text(job, "folder") : "-");
     }
 }
 
@@ -166,8 +157,8 @@ static void print_why(json_t *reply)
 {
     struct page page = page_new();
     put_diagnosis(&page, reply, "");
-    if (*text_of(reply, "advice"))
-        put_paragraph(&page, "\nWhat to do: ", text_of(reply, "advice"));
+    if (*json_member_text(reply, "advice"))
+        put_paragraph(&page, "\nWhat to do: ", json_member_text(reply, "advice"));
     const json_t *others = json_object_get(reply, "others");
     for (size_t i = 0; i < json_array_size(others); i++) {
         bytes_append_text(&page.text, i ? "" : "\nAlso seen:\n");
@@ -189,8 +180,8 @@ static void put_rows(struct page *page, const json_t *top)
     const json_t *operators = json_object_get(top, "operators");
     uint64_t bad = 0, late = 0;
     for (size_t i = 0; i < json_array_size(operators); i++) {
-        bad += (uint64_t)integer_of(json_array_get(operators, i), "bad_rows");
-        late += (uint64_t)integer_of(json_array_get(operators, i), "late_rows");
+        bad += (uint64_t)json_member_integer(json_array_get(operators, i), "bad_rows");
+        late += (uint64_t)json_member_integer(json_array_get(operators, i), "late_rows");
     }
     if (bad || late)
         bytes_printf(&page->text, "; %s bad, %s late", count_text(bad).text, count_text(late).text);
@@ -204,9 +195,9 @@ static void put_checkpoints(struct page *page, const json_t *checkpoints)
         return;
     }
     bytes_printf(&page->text, "checkpoints  %s completed, %s failed",
-                 count_text((uint64_t)integer_of(checkpoints, "completed")).text,
-                 count_text((uint64_t)integer_of(checkpoints, "failed")).text);
-    if (integer_of(checkpoints, "last_completed_ms"))
+                 count_text((uint64_t)json_member_integer(checkpoints, "completed")).text,
+                 count_text((uint64_t)json_member_integer(checkpoints, "failed")).text);
+    if (json_member_integer(checkpoints, "last_completed_ms"))
         bytes_printf(&page->text, ", the last good one %s ago",
                      age_text(checkpoints, "last_completed_ms").text);
     bytes_append_char(&page->text, '\n');
@@ -214,13 +205,13 @@ static void put_checkpoints(struct page *page, const json_t *checkpoints)
 
 static void put_heading(struct page *page, const json_t *top)
 {
-    put_plain(page, slice_of(text_of(top, "name")));
+    put_plain(page, slice_of(json_member_text(top, "name")));
     bytes_printf(&page->text, ": %s, up %s, parallelism %d, %s of state",
                  json_is_true(json_object_get(top, "running")) ? "running" : "restarting",
-                 duration_text(integer_of(top, "uptime_ns")).text,
-                 (int)integer_of(top, "parallelism"),
-                 size_text((uint64_t)integer_of(top, "memory_bytes")).text);
-    int restarts = (int)integer_of(top, "restarts");
+                 duration_text(json_member_integer(top, "uptime_ns")).text,
+                 (int)json_member_integer(top, "parallelism"),
+                 size_text((uint64_t)json_member_integer(top, "memory_bytes")).text);
+    int restarts = (int)json_member_integer(top, "restarts");
     if (restarts)
         bytes_printf(&page->text, ", %d restart%s", restarts, restarts == 1 ? "" : "s");
     bytes_append_char(&page->text, '\n');
@@ -228,10 +219,10 @@ static void put_heading(struct page *page, const json_t *top)
     const json_t *latency = json_object_get(top, "latency");
     if (json_is_object(latency))
         bytes_printf(&page->text, "latency      p50 %s, p99 %s, p99.99 %s, slowest %s\n",
-                     duration_text(integer_of(latency, "p50_ns")).text,
-                     duration_text(integer_of(latency, "p99_ns")).text,
-                     duration_text(integer_of(latency, "p9999_ns")).text,
-                     duration_text(integer_of(latency, "max_ns")).text);
+                     duration_text(json_member_integer(latency, "p50_ns")).text,
+                     duration_text(json_member_integer(latency, "p99_ns")).text,
+                     duration_text(json_member_integer(latency, "p9999_ns")).text,
+                     duration_text(json_member_integer(latency, "max_ns")).text);
     else
         bytes_append_text(&page->text, "latency      no row has reached a sink lately\n");
     put_checkpoints(page, json_object_get(top, "checkpoints"));
@@ -240,7 +231,7 @@ static void put_heading(struct page *page, const json_t *top)
     for (size_t i = 0; i < json_array_size(workers); i++) {
         const json_t *worker = json_array_get(workers, i);
         bytes_printf(&list, "%sCPU %d: %.0f%% busy, %.0f%% lost", i ? "; " : "",
-                     (int)integer_of(worker, "cpu"), 100 * number_of(worker, "busy"),
+                     (int)json_member_integer(worker, "cpu"), 100 * number_of(worker, "busy"),
                      100 * number_of(worker, "lost"));
     }
     put_paragraph(page, "workers      ", bytes_text(&list));
@@ -263,7 +254,7 @@ static void put_operators(struct page *page, const json_t *operators)
     bool has_watermarks = false;
     for (size_t i = 0; i < json_array_size(operators); i++) {
         const json_t *op = json_array_get(operators, i);
-        width = MAX(width, width_of(slice_of(text_of(op, "name"))));
+        width = MAX(width, width_of(slice_of(json_member_text(op, "name"))));
         has_watermarks |= json_is_integer(json_object_get(op, "watermark_ms"));
     }
     bool with_date = true;
@@ -277,7 +268,7 @@ static void put_operators(struct page *page, const json_t *operators)
                  "OUT/s", "BUSY", "BLOCKED", "WAITS", has_watermarks ? "  WATERMARK" : "");
     for (size_t i = 0; i < json_array_size(operators); i++) {
         const json_t *op = json_array_get(operators, i);
-        put_cell(page, text_of(op, "name"), width);
+        put_cell(page, json_member_text(op, "name"), width);
         bytes_printf(&page->text, " %12s %12s %4.0f%% %6.0f%% %5.0f%%",
                      rate_text(op, "rows_in_per_second").text,
                      rate_text(op, "rows_out_per_second").text, 100 * number_of(op, "busy"),
@@ -332,7 +323,7 @@ static void wait_for_refresh(bool reads_keys)
 static void follow(json_t *top)
 {
     char pid[24];
-    snprintf(pid, sizeof pid, "%d", (int)integer_of(top, "pid"));
+    snprintf(pid, sizeof pid, "%d", (int)json_member_integer(top, "pid"));
     static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH};
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
         sigaction(SIGNALS[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
