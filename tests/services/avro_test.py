@@ -1,7 +1,6 @@
 """Avro's files against fastavro."""
 
 import json
-import shutil
 from decimal import Decimal
 from random import Random
 
@@ -9,11 +8,9 @@ import fastavro
 
 from tests.generated.values import seeds
 from tests.support import oracles
-from tests.support.jobs import JobTest
-from tests.support.oracles import avro_file, files
+from tests.support.oracles import COPY, FileFormatTest, avro_file, files
 
 CODECS = ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"]
-COPY = "INSERT INTO o SELECT * FROM i;"
 
 
 def record(name="r", /, **fields):
@@ -31,15 +28,14 @@ def without_names(schema):
     return [without_names(each) for each in schema] if isinstance(schema, list) else schema
 
 
-class AvroTest(JobTest):
-    def run_copy(self, sql, *args, **options):
-        shutil.rmtree(self.folder / "o", ignore_errors=True)
-        return self.run_sql(sql, "-p", 1, *args, **options)
+class AvroTest(FileFormatTest):
+    FORMAT = "avro"
 
-    def select(self, columns, query="SELECT * FROM i", *args, more=""):
-        sink = "CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json')"
-        self.run_copy(f"{files('i', columns, 'avro', more)} {sink} AS {query};", *args)
-        return [list(row.values()) for row in self.rows("o")]
+    def run_copy(self, sql, *args, **options):
+        return super().run_copy(sql, "-p", 1, *args, **options)
+
+    def select(self, *args, **options):
+        return [list(row.values()) for row in super().select(*args, **options)]
 
     def refusal(self, columns):
         return self.run_sql(files("i", columns, "avro") + "SELECT * FROM i;", status=1).stderr

@@ -1,7 +1,6 @@
 """Parquet against pyarrow."""
 
 import math
-import shutil
 from decimal import Decimal
 from random import Random
 
@@ -10,10 +9,8 @@ import pyarrow.parquet as pq
 
 from tests.generated.values import seeds
 from tests.support import oracles
-from tests.support.jobs import JobTest
-from tests.support.oracles import files
+from tests.support.oracles import COPY, FileFormatTest, files
 
-COPY = "INSERT INTO o SELECT * FROM i;"
 ENCODINGS = {
     "BOOLEAN": ["RLE"],
     "INT32": ["DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"],
@@ -25,16 +22,8 @@ ENCODINGS = {
 }
 
 
-class ParquetTest(JobTest):
-    def run_copy(self, sql, *args, **options):
-        shutil.rmtree(self.folder / "o", ignore_errors=True)
-        return self.run_sql(sql, *args, **options)
-
-    def select(self, columns, query="SELECT * FROM i", *args, more=""):
-        """Through a JSON sink."""
-        sink = "CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json')"
-        self.run_copy(f"{files('i', columns, 'parquet', more)} {sink} AS {query};", *args)
-        return self.rows("o")
+class ParquetTest(FileFormatTest):
+    FORMAT = "parquet"
 
     def put(self, columns, **options):
         pq.write_table(pa.table(columns), self.folder / "i", **options)

@@ -14,11 +14,8 @@ from tests.generated.values import seeds
 from tests.support import oracles, registry
 from tests.support.jobs import JobTest
 from tests.support.kafka import KafkaTest, table
-from tests.support.oracles import Type, files
+from tests.support.oracles import COPY, TO_JSON, Type, files
 
-COPY = "INSERT INTO o SELECT * FROM i;"
-TO_JSON = """CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json')
-    AS SELECT * FROM i;"""
 SCALARS = {
     **dict.fromkeys(["int32", "sint32", "sfixed32"], Type("INT")),
     **dict.fromkeys(["int64", "sint64", "sfixed64", "uint32", "fixed32"], Type("BIGINT")),

@@ -10,11 +10,8 @@ from tests.generated.values import seeds
 from tests.support import oracles, registry
 from tests.support.jobs import JobTest, sink, source
 from tests.support.kafka import KafkaTest, table
-from tests.support.oracles import avro_message, files
+from tests.support.oracles import COPY, TO_JSON, avro_message, files
 
-COPY = "INSERT INTO o SELECT * FROM i;"
-TO_JSON = """CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json')
-    AS SELECT * FROM i;"""
 BOUNDED = {"scan_bounded_mode": "latest-offset"}
 
 

@@ -7,6 +7,7 @@ and a MAP are dicts, and a DECIMAL is a Decimal."""
 import base64
 import io
 import json
+import shutil
 import struct
 from datetime import date, datetime, timedelta
 from decimal import Decimal, getcontext
@@ -14,6 +15,8 @@ from typing import NamedTuple
 
 import fastavro
 import pyarrow as pa
+
+from tests.support.jobs import JobTest
 
 getcontext().prec = 80
 # Times stay counts, since Python's own have no nanoseconds.
@@ -24,6 +27,9 @@ BITS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64}
 SCALARS = [*BITS, "BOOLEAN", "FLOAT", "DOUBLE", "DECIMAL", "STRING", "BYTES", "DATE", "TIME"]
 TIMESTAMPS = ["TIMESTAMP", "TIMESTAMP_LTZ"]
 EPOCH = datetime(1970, 1, 1)
+COPY = "INSERT INTO o SELECT * FROM i;"
+JSON_SINK = "CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json')"
+TO_JSON = f"{JSON_SINK} AS SELECT * FROM i;"
 
 
 class Type(NamedTuple):
@@ -232,3 +238,18 @@ def avro_message(schema, row, named=None):
 def files(name, columns, format, more=""):
     return f"""CREATE TABLE {name} {f"({columns})" if columns else ""}
         WITH ('connector' = 'filesystem', 'path' = '{name}', 'format' = '{format}' {more});"""
+
+
+class FileFormatTest(JobTest):
+    """Jobs from the file or folder `i` to the folder `o`."""
+
+    FORMAT = ""
+
+    def run_copy(self, sql, *args, **options):
+        shutil.rmtree(self.folder / "o", ignore_errors=True)
+        return self.run_sql(sql, *args, **options)
+
+    def select(self, columns, query="SELECT * FROM i", *args, more=""):
+        """Through a JSON sink."""
+        self.run_copy(f"{files('i', columns, self.FORMAT, more)} {JSON_SINK} AS {query};", *args)
+        return self.rows("o")
