@@ -178,6 +178,42 @@ class RegistryTest(KafkaTest, JobTest):
         written = [tuple(decode(message.value()).values()) for message in self.messages(copy)]
         self.assertEqual(written, [(None, a, "c"), (a, None, "d"), (None, b, "c"), *events[2:]])
 
+    def test_random_events_agree_both_ways(self):
+        format = "debezium-avro-confluent"
+        for seed in seeds(5):
+            with self.subTest(seed=seed):
+                random = Random(seed)
+                row = oracles.random_row_type(random)
+                events, expected = [], []
+                for new in oracles.random_rows(random, row)[:200]:
+                    old = events[-1]["after"] if events else None
+                    op = random.choice("crud" if old else "cr")
+                    before, after = old if op in "ud" else None, new if op != "d" else None
+                    events.append({"before": before, "after": after, "op": op})
+                    expected += [{"before": before, "after": None, "op": "d"}] * bool(before)
+                    expected += [{"before": None, "after": after, "op": "c"}] * bool(after)
+                fields = ("before", row), ("after", row), ("op", oracles.Type("STRING"))
+                topic, copy = self.topic(), self.topic()
+                self.publish(topic, oracles.avro_type(oracles.Type("ROW", fields=fields)), events)
+                sql = registered("i", row.columns, topic, format, **BOUNDED)
+                self.run_sql(sql + registered("o", row.columns, copy, format) + COPY, "-p", 1)
+                self.assert_same([decode(each.value()) for each in self.messages(copy)], expected)
+
+    def test_random_json_is_read_behind_the_prefix(self):
+        for seed in seeds(5):
+            with self.subTest(seed=seed):
+                random, topic = Random(seed), self.topic()
+                row = oracles.random_row_type(random)
+                rows = oracles.random_rows(random, row)[:200]
+                schema = {"type": "object", "properties": {name: {} for name, _ in row.fields}}
+                prefix = registry.register(f"{topic}-value", schema, schemaType="JSON")
+                lines = oracles.json_lines(row, rows).splitlines()
+                self.send(topic, [prefix + line.encode() for line in lines])
+                sql = registered("i", row.columns, topic, "json-registry", **BOUNDED)
+                sql += files(f"o{seed}", row.columns, "json")
+                self.run_sql(sql + f"INSERT INTO o{seed} SELECT * FROM i;", "-p", 1)
+                self.assert_same(oracles.from_json_lines(row, self.lines(f"o{seed}")), rows)
+
     def test_rows_come_exactly_once_through_kills_and_a_new_schema(self):
         topic, copy = self.topic(), self.topic()
         once = {"sink_delivery__guarantee": "exactly-once", "sink_transactional__id__prefix": copy}
