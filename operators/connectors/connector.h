@@ -83,6 +83,7 @@ struct sink_spec {
     const struct type *input;
     enum changelog changelog; /* what it really receives */
     bool input_is_bounded;
+    bool watermark_is_instant; /* it comes of a TIMESTAMP_LTZ, and not of a local time */
 };
 
 struct lookup_spec;

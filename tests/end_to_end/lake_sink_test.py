@@ -66,6 +66,14 @@ class SuccessFileTest(JobTest):
         self.assert_marked_are_whole()
         self.assertLess(len(self.marked()), 10)
 
+    def test_a_partition_of_instants_is_in_the_jobs_zone(self):
+        options = BY_TIME | {"partition.time-extractor.timestamp-pattern": "$d 19:00:$ds"}
+        zone = "-Dtable.local-time-zone=America/New_York"
+        running = self.launch(job(1000, options, "1969-12-31"), zone)
+        self.wait_on(running, self.marked, "it marked a partition")
+        self.kill(running)
+        self.assert_marked_are_whole()
+
     def test_a_delay_by_the_clock_outlasts_a_kill(self):
         options = SUCCESS | {"sink.partition-commit.delay": "2 s"}
         started = time.time()

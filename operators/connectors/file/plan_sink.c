@@ -86,9 +86,9 @@ static bool plan_partition_time(struct arena *arena, struct file_sink_spec *spec
     if (args[0] && !(spec->success.time =
                          expr_call(&context, "TO_TIMESTAMP", args, formatter ? 2 : 1, NULL, error)))
         error_prefix(error, "'" EXTRACTOR "timestamp-formatter': ");
-    if (!error_is_set(error))
-        spec->success.zone = zone_load(
-            arena, options_text(options, FILE_OPTIONS, COMMIT "watermark-time-zone"), error);
+    const char *zone = options_text(options, FILE_OPTIONS, COMMIT "watermark-time-zone");
+    if (zone && !error_is_set(error))
+        spec->success.zone = zone_load(arena, zone, error);
     return !error_is_set(error);
 }
 
@@ -137,6 +137,7 @@ bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
         .table = table,
         .path = file_table_path(arena, table, error),
         .zone = settings->zone,
+        .success = {.zone = sink->watermark_is_instant ? settings->zone : NULL},
         .null_partition = options_text(table->options, FILE_OPTIONS, "partition.default-name"),
     };
     node->class = &FILE_SINK_OPERATOR;

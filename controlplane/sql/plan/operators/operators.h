@@ -94,6 +94,9 @@ struct source {
     struct slice placeholder; /* what its NORMALIZE replaces from state */
 };
 
+/* Whether a table upstream has its watermark on a TIMESTAMP_LTZ. */
+bool step_follows_instants(struct planner *planner, const struct step *step);
+
 /* sink.c */
 /* A table that the job writes, and what each statement sends to it. */
 struct sink {

@@ -368,6 +368,28 @@ static const struct step_class SCAN_STEP = {
     .explain = explain,
 };
 
+static bool follows_instants(const struct step *step, bool *is_visited)
+{
+    if (is_visited[step->node->index])
+        return false;
+    is_visited[step->node->index] = true;
+    if (step->class == &SCAN_STEP) {
+        const struct catalog_table *table = ((const struct source *)step->own)->table;
+        return table->time_column != NO_COLUMN &&
+               table->columns[table->time_column]->type->kind == TYPE_TIMESTAMP_LTZ;
+    }
+    for (uint32_t i = 0; i < step->input_count; i++) {
+        if (follows_instants(step->inputs[i].from, is_visited))
+            return true;
+    }
+    return false;
+}
+
+bool step_follows_instants(struct planner *planner, const struct step *step)
+{
+    return follows_instants(step, ARENA_NEW(planner->arena, bool, step->node->index + 1));
+}
+
 /* Change events with a key are upserts: they may repeat, and their old rows may be missing or hold
  * only the key, so those are taken from state. */
 static void allow_for_repeats(struct planner *planner, struct source *source)
