@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 ORACLES = CACHE / "weir" / "oracles-1" / "bin" / "python"  # see scripts/services.d/oracles
 # Some tests restart their server, so the files that use one take turns.
-SERVERS = {name: threading.Lock() for name in ("kafka", "postgres", "rabbitmq")}
+SERVERS = {name: threading.Lock() for name in ("kafka", "postgres", "rabbitmq", "mysql", "mariadb")}
 
 
 def imports_of(source):
@@ -60,7 +60,7 @@ def run_file(source, build, timeout):
 
 
 def servers_of(source):
-    return [lock for name, lock in SERVERS.items() if name in imports_of(source)]
+    return [lock for name, lock in SERVERS.items() if name in imports_of(source).lower()]
 
 
 def run_in_turn(source, slots, *args):

@@ -116,6 +116,8 @@ struct operator_counters {
     counter rows_scanned; /* by a source, before its filters and with the bad ones */
     /* What a source subtask's server holds that it has not read, once its reader sets the flag. */
     counter pending_records, has_pending_records;
+    /* The log that a database keeps for a source, or that it has yet to read. Likewise. */
+    counter held_log_bytes, has_held_log;
     counter cache_hits, cache_misses; /* of a lookup join that has a cache */
 };
 

@@ -126,6 +126,8 @@ const struct option_spec SETTINGS[] = {
     {"diagnosis.answer-threshold", OPTION_DURATION, "5 s",
      "A job is sick if a server gives it no answer, or no row can move, for this long",
      .least = NS_PER_MS},
+    {"diagnosis.held-log-size", OPTION_SIZE, "1 gb",
+     "`weir why` names a source for which a database keeps this much log", .least = 1},
     {"diagnosis.bad-rows-percent", OPTION_INTEGER, "50",
      "A job is sick if this share of an operator's latest rows is bad", .least = 1, .most = 100},
 

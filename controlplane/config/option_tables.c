@@ -1,6 +1,8 @@
 #include "controlplane/config/option_tables.h"
 
 #include "operators/connectors/common/table.h"
+#include "operators/connectors/jdbc/catalog.h"
+#include "operators/connectors/jdbc/mysql/mysql.h"
 #include "operators/connectors/jdbc/postgres/postgres.h"
 #include "operators/connectors/kafka/properties.h"
 #include "operators/connectors/lookup/client.h"
@@ -20,7 +22,9 @@ const struct option_table *option_tables(struct arena *arena)
             (struct option_table){arena_printf(arena, "`%s`", (*each)->name), (*each)->options};
     const struct option_table others[] = {
         {"Kafka's `properties.*`", KAFKA_JAVA_PROPERTIES},
-        {"A `jdbc` URL", POSTGRES_URL_PARAMETERS},
+        {"A PostgreSQL URL", POSTGRES_URL_PARAMETERS},
+        {"A MySQL URL", MYSQL_URL_PARAMETERS},
+        {"A `jdbc` catalog", JDBC_CATALOG_OPTIONS},
         {"A table that is looked up", LOOKUP_OPTIONS},
         {"The `LOOKUP` hint", LOOKUP_HINT_OPTIONS},
         {0},

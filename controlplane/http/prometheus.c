@@ -136,6 +136,12 @@ static const struct metric BACKLOG[] = {
      "Records that its server holds and it has not read: Kafka's lag."},
     {0},
 };
+static const struct metric HELD_LOG[] = {
+    {"source_held_log_bytes", UNIT_COUNT, OF(held_log_bytes),
+     "The log that a database must keep for it: its slot's WAL, or the binlog that it has not "
+     "read."},
+    {0},
+};
 static const struct metric CACHE[] = {
     {"lookup_cache_hits_total", UNIT_COUNT, OF(cache_hits), "Rows that needed no request."},
     {"lookup_cache_misses_total", UNIT_COUNT, OF(cache_misses), "Rows that made a request."},
@@ -144,8 +150,8 @@ static const struct metric CACHE[] = {
 #define ROWS(table) (COUNT_OF(table) - 1)
 static_assert(sizeof(struct operator_counters) / sizeof(counter) ==
                   ROWS(OPERATOR) + ROWS(BOUNDED_SOURCE) + ROWS(SOURCE) + ROWS(BACKLOG) +
-                      ROWS(CACHE) + 1,
-              "each of an operator's counters needs a metric, but for has_pending_records");
+                      ROWS(HELD_LOG) + ROWS(CACHE) + 2,
+              "each of an operator's counters needs a metric, but for the two flags");
 #undef OF
 
 #define OF(field) offsetof(struct sink_view, field)
@@ -400,6 +406,8 @@ static void add_operators(struct scrape *self)
             add(self, SOURCE, labels, counters);
         if (counters->has_pending_records.value)
             add(self, BACKLOG, labels, counters);
+        if (counters->has_held_log.value)
+            add(self, HELD_LOG, labels, counters);
         if (counters->cache_hits.value || counters->cache_misses.value)
             add(self, CACHE, labels, counters);
     }

@@ -184,6 +184,9 @@ static json_t *operator_json(const struct view *view, uint32_t node)
     if (sums.has_pending_records.value)
         json_object_set_new(object, "pending_records",
                             json_integer(WHOLE(sums.pending_records.value)));
+    if (sums.has_held_log.value)
+        json_object_set_new(object, "held_log_bytes",
+                            json_integer(WHOLE(sums.held_log_bytes.value)));
     if (sums.cache_hits.value || sums.cache_misses.value)
         json_object_update_new(object,
                                json_pack("{sI sI}", "cache_hits", WHOLE(sums.cache_hits.value),

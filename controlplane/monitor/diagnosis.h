@@ -8,6 +8,7 @@ enum cause {
     CAUSE_NONE,
     CAUSE_UNKNOWN, /* something was slow, and nothing that weir measures explains it */
     CAUSE_HOST,
+    CAUSE_HELD_LOG,
     CAUSE_WATERMARK,
     CAUSE_BOTTLENECK,
     CAUSE_KEY_SKEW,

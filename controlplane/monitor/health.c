@@ -122,6 +122,30 @@ struct diagnosis check_bad_rows(struct node_health *nodes, const struct job *job
     return out;
 }
 
+struct diagnosis check_held_log(const struct job *job)
+{
+    uint64_t most_bytes = (uint64_t)settings_integer(&job->settings, "diagnosis.held-log-size");
+    struct diagnosis out = {0};
+    for (uint32_t n = 0; n < job->plan.graph.node_count; n++) {
+        const struct stage *stage = &job->engine->assembly.stages[n].stage;
+        uint64_t held_bytes = counter_get(&stage->operators[0]->counters.held_log_bytes);
+        if (held_bytes < most_bytes)
+            continue;
+        most_bytes = held_bytes;
+        out =
+            sick(CAUSE_HELD_LOG, stage->node->name,
+                 "If the job is behind, mend its bottleneck. Otherwise end the database's oldest "
+                 "open transaction, or checkpoint more often: the log is let go a few checkpoints "
+                 "after it was read.");
+        out.is_sick = false;
+        diagnosis_say(
+            &out,
+            "%s needs %s of its database's log, which can fill that server's disk or be purged.",
+            stage->node->name, size_text(held_bytes).text);
+    }
+    return out;
+}
+
 struct diagnosis check_answers(struct node_health *nodes, const struct job *job, int64_t now_ns)
 {
     const struct node_health *longest = NULL;

@@ -17,9 +17,10 @@ struct diagnosis check_restarts(struct failure_streak *self, const struct job *j
 
 struct node_health;
 
-/* For one run, which must be running for the two checks. Release with free(). */
+/* For one run, which must be running for the checks. Release with free(). */
 struct node_health *node_health_new(const struct job *job);
 /* Once a period. */
 struct diagnosis check_bad_rows(struct node_health *nodes, const struct job *job,
                                 const struct load *load);
+struct diagnosis check_held_log(const struct job *job);
 struct diagnosis check_answers(struct node_health *nodes, const struct job *job, int64_t now_ns);

@@ -21,6 +21,7 @@ enum health_check {
     CHECK_FLOW,
     CHECK_WATERMARK,
     CHECK_BAD_ROWS,
+    CHECK_HELD_LOG,
     CHECK_ANSWERS,
     CHECK_COUNT,
 };
@@ -93,7 +94,7 @@ static void note_check(struct monitor *monitor, enum health_check kind, struct d
 {
     diagnosis.seen_ms = clock_wall_ms();
     monitor->checks[kind] = diagnosis;
-    if (diagnosis.is_sick)
+    if (diagnosis.is_sick || diagnosis.cause == CAUSE_HELD_LOG)
         remember(monitor, &diagnosis, now_ns);
 }
 
@@ -109,6 +110,7 @@ static void run_checks(struct monitor *monitor, const struct checkpoint_stats *c
     note_check(monitor, CHECK_WATERMARK, watermark, now_ns);
     note_check(monitor, CHECK_BAD_ROWS, check_bad_rows(monitor->nodes, job, &monitor->load),
                now_ns);
+    note_check(monitor, CHECK_HELD_LOG, check_held_log(job), now_ns);
     note_check(monitor, CHECK_ANSWERS, check_answers(monitor->nodes, job, now_ns), now_ns);
 }
 

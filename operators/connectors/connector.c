@@ -94,18 +94,34 @@ bool connector_infer_columns(struct arena *arena, const struct table_definition 
 {
     const struct format *format = value_format_of(table);
     *inferred = (struct inferred){"value"};
-    if (!format || !format->infer)
+    const struct connector *connector = find_connector(table, &(struct error){0});
+    bool has_own =
+        connector && connector->infer_columns && !option_find(connector->options, "format");
+    if (!has_own && (!format || !format->infer))
         return true;
-    const struct connector *connector = find_connector(table, error);
-    if (!connector || !check_options(arena, connector, table, error))
+    if (!find_connector(table, error) || !check_options(arena, connector, table, error))
         return false;
-    const char *key = value_format_key(table, error);
+    const char *key = has_own ? NULL : value_format_key(table, error);
     if (connector->infer_columns ? connector->infer_columns(arena, table, settings, inferred, error)
                                  : table_infer(arena, table, settings, key, NULL, inferred, error))
         return true;
+    if (table->columns_origin)
+        return error_prefix(error, "%s: ", table->where);
     error_prefix(error, "table '%s' declares no columns, and they cannot be found: ", table->name);
     error_append(error, "; or else declare them");
     return table_blame(table, error);
+}
+
+bool scan_reads_metadata(const struct scan_spec *scan, const char *key)
+{
+    uint32_t physical_count = scan->table->physical->field_count;
+    for (uint32_t p = 0; p < scan->path_count; p++) {
+        uint32_t column = scan->paths[p].indexes[0];
+        if (column >= physical_count &&
+            strcmp(scan->table->metadata[column - physical_count].key, key) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool connector_describe_source(struct arena *arena, const struct table_definition *table,

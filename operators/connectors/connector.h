@@ -41,6 +41,7 @@ struct connector_settings {
     bool feeds_insert; /* once a source is planned: more than a bare SELECT reads it */
     /* The longest that a row can wait for its checkpoint: the interval plus the timeout. */
     int64_t checkpoint_wait_ms;
+    uint32_t retained_count; /* of checkpoints; zero if the job has no folder for them */
 };
 
 enum changelog {
@@ -56,7 +57,9 @@ struct table_traits {
     enum changelog changelog; /* what a source gives, or the most that a sink takes */
     bool bounded;
     bool ignores_old_rows; /* a sink has no use for -U, even if it is not an upsert table */
-    bool is_polled;        /* workers poll a device, which drops what they do not take in time */
+    /* A source keeps the columns that it reads in state, and so its retractions are exact. */
+    bool keeps_rows;
+    bool is_polled; /* workers poll a device, which drops what they do not take in time */
     enum guarantee guarantee;
     const char *limit; /* why it is not exactly-once: "a socket cannot be read again" */
     /* What saved positions or staged output refer to: "filesystem orders.csv". It holds no secret.
@@ -75,7 +78,11 @@ struct scan_spec {
     const struct expr *watermark;   /* over `row`; set if time_column is */
     struct calc_spec output;        /* over `row` */
     bool keeps_placeholders;        /* every reader normalises: see table_placeholder */
+    bool feeds_state;               /* its retractions are taken out of an operator's state */
+    bool retracts_with_own_time;    /* and so need the 'op_ts' of their row, not of the change */
 };
+
+bool scan_reads_metadata(const struct scan_spec *scan, const char *key);
 
 /* The sink's input has the physical columns, then the metadata columns that are not virtual. */
 struct sink_spec {

@@ -7,6 +7,8 @@
     X(UPSERT_KAFKA_CONNECTOR)                                                                      \
     X(RABBITMQ_CONNECTOR)                                                                          \
     X(JDBC_CONNECTOR)                                                                              \
+    X(POSTGRES_CDC_CONNECTOR)                                                                      \
+    X(MYSQL_CDC_CONNECTOR)                                                                         \
     X(OPENSEARCH_CONNECTOR)                                                                        \
     X(OPENSEARCH_2_CONNECTOR)                                                                      \
     X(ELASTICSEARCH_7_CONNECTOR)                                                                   \

@@ -67,6 +67,7 @@ struct inferred {
     struct option_pair *options;
     uint32_t partition_count; /* columns that folders name */
     const char **partitions;
+    struct column_list key; /* of a database's table */
 };
 
 /* Where rows go, and who hears of the records that give none. */

@@ -283,7 +283,7 @@ class SinkTest(JobTest):
             (KEYED, {}, f"CREATE UNIQUE INDEX ON {self.schema}.o (k)"),
             ("k INT, amout INT", {}, "no column 'amout'; did you mean 'amount'?"),
             ("k INT, v INT", {"table-name": "p"}, "the database has no table 'p'"),
-            ("k INT, v INT", {"url": "jdbc:mysql://127.0.0.1/x"}, "must start with"),
+            ("k INT, v INT", {"url": "jdbc:oracle://127.0.0.1/x"}, "must start with"),
             ("k INT, v INT", {"url": self.url() + "&sslMode=x"}, "did you mean 'sslmode'"),
             ("k INT, v INT", {"url": self.url().replace("/weir", "/no")}, '"no" does not exist'),
             ("k INT, v INT", {"password": ""}, "set the option 'password'"),

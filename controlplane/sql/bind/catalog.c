@@ -1,49 +1,23 @@
 #include "controlplane/sql/bind/catalog.h"
 
-#define DEFAULT_CATALOG "default_catalog"
-/* How many entries a search passes for the cost of one byte of script. */
-#define ENTRIES_PER_BYTE 16
+#include "operators/connectors/jdbc/catalog.h"
 
 struct catalog *catalog_new(struct binder *binder)
 {
     struct catalog *catalog = ARENA_NEW(binder->arena, struct catalog, 1);
-    catalog->database = CATALOG_DEFAULT_DATABASE;
-    *ARENA_APPEND(binder->arena, catalog->databases.items, catalog->databases.count) =
-        (struct name){CATALOG_DEFAULT_DATABASE};
+    locations_start(binder, catalog);
     return catalog;
 }
 
-static void check_catalog(struct binder *binder, struct name name)
-{
-    if (strcmp(name.text, DEFAULT_CATALOG) != 0)
-        binder_fail(binder, name.span, "unknown catalog '%s'; there is only " DEFAULT_CATALOG,
-                    name.text);
-}
-
-/* The last name of a path that may have `most` names, of which the first is then a catalog. */
-static struct name last_name(struct binder *binder, struct names path, uint32_t most)
-{
-    if (path.count > most)
-        binder_fail(binder, path_span(path), "this name has too many parts");
-    if (path.count == most)
-        check_catalog(binder, path.items[0]);
-    return path.items[path.count - 1];
-}
-
-static const char *database_of(struct binder *binder, struct names path)
-{
-    return path.count > 1 ? path.items[path.count - 2].text : binder->catalog->database;
-}
-
 /* The link to an object, or to the end of the list. */
-static struct catalog_entry **find_link(struct binder *binder, const char *database,
+static struct catalog_entry **find_link(struct binder *binder, struct location location,
                                         const char *name, bool temporary)
 {
     struct catalog_entry **link = &binder->catalog->entries;
     uint64_t passed = 0;
     for (; *link; link = &(*link)->next, passed++) {
         if ((*link)->temporary == temporary && strcmp((*link)->name, name) == 0 &&
-            strcmp((*link)->database, database) == 0)
+            location_equal((*link)->location, location))
             break;
     }
     binder_spend(binder, passed / ENTRIES_PER_BYTE);
@@ -52,31 +26,74 @@ static struct catalog_entry **find_link(struct binder *binder, const char *datab
 
 struct catalog_entry *catalog_find(struct binder *binder, struct names path)
 {
-    const char *name = last_name(binder, path, 3).text, *database = database_of(binder, path);
-    struct catalog_entry *entry = *find_link(binder, database, name, true);
-    return entry ? entry : *find_link(binder, database, name, false);
+    struct location location = location_of(binder, path);
+    const char *name = path.items[path.count - 1].text;
+    struct catalog_entry *entry = *find_link(binder, location, name, true);
+    return entry ? entry : *find_link(binder, location, name, false);
+}
+
+static struct catalog_entry *ask_server(struct binder *binder, struct location location,
+                                        struct names path)
+{
+    struct catalog_entry *entry = ARENA_NEW(binder->arena, struct catalog_entry, 1);
+    *entry = (struct catalog_entry){NULL,
+                                    location,
+                                    path.items[path.count - 1].text,
+                                    path_span(path),
+                                    .is_of_server = true,
+                                    .columns_origin = location.catalog->name};
+    struct options options;
+    if (!jdbc_catalog_table(binder->arena, location.catalog->server, location.database, entry->name,
+                            &options, binder->error))
+        longjmp(*binder->escape, 1);
+    struct statement create = {0};
+    struct property_list *list = &create.table.options;
+    for (const struct option_pair *pair = options.pairs; options.count--; pair++)
+        *ARENA_APPEND(binder->arena, list->items, list->count) =
+            (struct property){pair->key, pair->value, entry->span};
+    table_create(binder, entry, &create, NULL);
+    return entry;
 }
 
 static struct catalog_entry *catalog_get(struct binder *binder, struct names path)
 {
     struct catalog_entry *entry = catalog_find(binder, path);
-    if (entry)
-        return entry;
-    const char *name = path.items[path.count - 1].text, *database = database_of(binder, path);
+    struct location location = location_of(binder, path);
+    if (entry || location.catalog->server.count)
+        return entry ? entry : ask_server(binder, location, path);
+    const char *name = path.items[path.count - 1].text;
     struct suggestion best = suggestion_for(name);
     for (const struct with_entry *with = binder->with; with; with = with->next)
         suggestion_offer(&best, with->name);
     for (entry = binder->catalog->entries; entry; entry = entry->next) {
-        if (strcmp(entry->database, database) == 0)
+        const char *catalog =
+            entry->location.catalog == location.catalog ? "" : entry->location.catalog->name;
+        if (location_equal(entry->location, location))
             suggestion_offer(&best, entry->name);
         else if (strcmp(entry->name, name) == 0)
-            best = (struct suggestion){name,
-                                       arena_printf(binder->arena, "%s.%s", entry->database, name)};
+            best = (struct suggestion){name, arena_printf(binder->arena, "%s%s%s.%s", catalog,
+                                                          *catalog ? "." : "",
+                                                          entry->location.database, name)};
     }
     error_set(binder->error, "unknown table '%s'", name);
-    if (strcmp(database, CATALOG_DEFAULT_DATABASE) != 0)
-        error_append(binder->error, " in database '%s'", database);
+    if (strcmp(location.database, CATALOG_DEFAULT_DATABASE) != 0)
+        error_append(binder->error, " in database '%s'", location.database);
     binder_fail_suggesting(binder, path_span(path), &best);
+}
+
+/* The script's own. */
+static struct catalog_entry *get_to_change(struct binder *binder, const struct statement *statement)
+{
+    bool may_be_missing =
+        statement->lenient &&
+        (statement->temporary || !location_of(binder, statement->path).catalog->server.count);
+    struct catalog_entry *entry = catalog_find(binder, statement->path);
+    if (!entry && may_be_missing)
+        return NULL;
+    if (entry ? entry->is_of_server : location_of(binder, statement->path).catalog->server.count)
+        binder_fail(binder, path_span(statement->path),
+                    "weir does not drop or rename a server's tables; do that in the database");
+    return catalog_get(binder, statement->path);
 }
 
 struct catalog_entry *catalog_get_table(struct binder *binder, struct names path)
@@ -97,12 +114,12 @@ static _Noreturn void refuse_duplicate(struct binder *binder, const struct catal
 
 struct catalog_entry *catalog_prepare(struct binder *binder, const struct statement *statement)
 {
-    struct catalog_entry entry = {.name = last_name(binder, statement->path, 3).text,
-                                  .database = database_of(binder, statement->path),
+    struct catalog_entry entry = {.location = location_of(binder, statement->path),
+                                  .name = statement->path.items[statement->path.count - 1].text,
                                   .span = path_span(statement->path),
                                   .temporary = statement->temporary};
     const struct catalog_entry *old =
-        *find_link(binder, entry.database, entry.name, entry.temporary);
+        *find_link(binder, entry.location, entry.name, entry.temporary);
     if (old && !statement->replace && statement->lenient)
         return NULL;
     if (old &&
@@ -113,8 +130,8 @@ struct catalog_entry *catalog_prepare(struct binder *binder, const struct statem
 
 void catalog_add(struct binder *binder, struct catalog_entry *entry)
 {
-    struct catalog_entry **link = find_link(binder, entry->database, entry->name, entry->temporary);
-    if (*link || *find_link(binder, entry->database, entry->name, false))
+    struct catalog_entry **link = find_link(binder, entry->location, entry->name, entry->temporary);
+    if (*link || *find_link(binder, entry->location, entry->name, false))
         binder->catalog->version++;
     entry->next = *link ? (*link)->next : NULL;
     *link = entry;
@@ -125,14 +142,14 @@ static void bind_view(struct binder *binder, struct catalog_entry *view)
 {
     struct catalog *catalog = binder->catalog;
     const struct with_entry *with = binder->with;
-    const char *database = catalog->database;
+    struct location current = catalog->current;
     binder->with = NULL;
-    catalog->database = view->home_database;
+    catalog->current = view->home;
     struct query_result result = bind_query(binder, NULL, view->query, QUERY_USE_TABLE);
     result = result_with_unique_names(binder, result);
     view->result = result_compute(binder, result_rename(binder, result, view->columns));
     view->version = catalog->version;
-    catalog->database = database;
+    catalog->current = current;
     binder->with = with;
 }
 
@@ -161,16 +178,16 @@ static void create_view(struct binder *binder, const struct statement *statement
         return;
     view->query = statement->query;
     view->columns = statement->columns;
-    view->home_database = binder->catalog->database;
+    view->home = binder->catalog->current;
     bind_view(binder, view);
     catalog_add(binder, view);
 }
 
 static void drop(struct binder *binder, const struct statement *statement)
 {
-    if (statement->lenient && !catalog_find(binder, statement->path))
+    struct catalog_entry *entry = get_to_change(binder, statement);
+    if (!entry)
         return;
-    struct catalog_entry *entry = catalog_get(binder, statement->path);
     if ((entry->query != NULL) != (statement->kind == STATEMENT_DROP_VIEW)) {
         if (statement->lenient)
             return;
@@ -179,64 +196,22 @@ static void drop(struct binder *binder, const struct statement *statement)
     }
     if (statement->temporary && !entry->temporary && statement->lenient)
         return;
-    *find_link(binder, entry->database, entry->name, entry->temporary) = entry->next;
+    *find_link(binder, entry->location, entry->name, entry->temporary) = entry->next;
     binder->catalog->version++;
 }
 
 static void rename_entry(struct binder *binder, const struct statement *statement)
 {
-    if (statement->lenient && !catalog_find(binder, statement->path))
+    struct catalog_entry *entry = get_to_change(binder, statement);
+    if (!entry)
         return;
-    struct catalog_entry *entry = catalog_get(binder, statement->path);
     const struct catalog_entry *old =
-        *find_link(binder, entry->database, statement->new_name.text, entry->temporary);
+        *find_link(binder, entry->location, statement->new_name.text, entry->temporary);
     if (old)
         refuse_duplicate(binder, old, statement->new_name.span);
     entry->name = statement->new_name.text;
     entry->table = NULL;
     binder->catalog->version++;
-}
-
-static void drop_database(struct binder *binder, const struct statement *statement,
-                          struct name name)
-{
-    struct catalog *catalog = binder->catalog;
-    if (strcmp(name.text, catalog->database) == 0)
-        binder_fail(binder, name.span, "database '%s' is in use", name.text);
-    for (struct catalog_entry **link = &catalog->entries; *link;) {
-        binder_spend(binder, 1);
-        if (strcmp((*link)->database, name.text) != 0)
-            link = &(*link)->next;
-        else if (statement->cascade)
-            *link = (*link)->next;
-        else
-            binder_fail(binder, name.span, "database '%s' is not empty; add CASCADE", name.text);
-    }
-    catalog->version++;
-}
-
-static void apply_to_database(struct binder *binder, const struct statement *statement)
-{
-    struct names *databases = &binder->catalog->databases;
-    struct name name = last_name(binder, statement->path, 2);
-    binder_spend(binder, databases->count / ENTRIES_PER_BYTE);
-    uint32_t index = 0;
-    while (index < databases->count && strcmp(databases->items[index].text, name.text) != 0)
-        index++;
-    bool exists = index < databases->count, creates = statement->kind == STATEMENT_CREATE_DATABASE;
-    if (exists == creates && statement->lenient)
-        return;
-    if (exists == creates)
-        binder_fail(binder, name.span,
-                    exists ? "database '%s' already exists" : "unknown database '%s'", name.text);
-    if (creates) {
-        *ARENA_APPEND(binder->arena, databases->items, databases->count) = name;
-    } else if (statement->kind == STATEMENT_USE_DATABASE) {
-        binder->catalog->database = name.text;
-    } else {
-        drop_database(binder, statement, name);
-        databases->items[index] = databases->items[--databases->count];
-    }
 }
 
 void catalog_apply(struct binder *binder, const struct statement *statement)
@@ -252,11 +227,7 @@ void catalog_apply(struct binder *binder, const struct statement *statement)
     case STATEMENT_RENAME:
         rename_entry(binder, statement);
         break;
-    case STATEMENT_USE_CATALOG:
-        last_name(binder, statement->path, 1);
-        binder->catalog->database = CATALOG_DEFAULT_DATABASE;
-        break;
     default:
-        apply_to_database(binder, statement);
+        locations_apply(binder, statement);
     }
 }

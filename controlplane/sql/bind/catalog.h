@@ -1,16 +1,34 @@
-/* The script's tables and views. Nothing outlives the script, so a database is only a prefix for
- * names, and TEMPORARY only lets an object hide one that is not. */
+/* The script's tables and views. Nothing outlives the script, so a catalog and a database are only
+ * prefixes for names, and TEMPORARY only lets an object hide one that is not. A catalog of a server
+ * also has that server's tables, each from when it is first named. */
 #pragma once
 
 #include "controlplane/sql/bind/binder.h"
 
 #define CATALOG_DEFAULT_DATABASE "default_database"
+/* How many entries a search passes for the cost of one byte of script. */
+#define ENTRIES_PER_BYTE 16
+
+struct named_catalog {
+    struct named_catalog *next;
+    const char *name, *default_database;
+    struct names databases;
+    struct options server; /* empty unless it is of one, whose databases are not listed */
+};
+
+/* Where a name is looked up. */
+struct location {
+    struct named_catalog *catalog;
+    const char *database;
+};
 
 struct catalog_entry {
     struct catalog_entry *next;
-    const char *database, *name;
+    struct location location;
+    const char *name;
     struct span span;
     bool temporary;
+    bool is_of_server;
 
     /* A table, with what LIKE brought in. */
     const char *columns_origin; /* see struct table_definition */
@@ -21,7 +39,7 @@ struct catalog_entry {
     /* A view. */
     const struct query *query;
     struct names columns;
-    const char *home_database; /* where its names are looked up */
+    struct location home; /* where its names are looked up */
     struct query_result result;
     uint32_t version; /* of the catalog when `result` was bound */
 };
@@ -29,8 +47,8 @@ struct catalog_entry {
 struct catalog {
     struct catalog_entry *entries;
     struct function_entry *functions;
-    struct names databases;
-    const char *database; /* the current one */
+    struct named_catalog *catalogs; /* the default one is the first */
+    struct location current;
     /* Goes up when a view may no longer mean what it did. */
     uint32_t version;
 };
@@ -44,8 +62,18 @@ struct catalog_entry *catalog_get_table(struct binder *binder, struct names path
 struct catalog_entry *catalog_prepare(struct binder *binder, const struct statement *statement);
 void catalog_add(struct binder *binder, struct catalog_entry *entry);
 struct flow catalog_read(struct binder *binder, struct names path, struct hint_list hints);
-/* Any statement about views, databases or names. */
+/* Any statement about views or names. */
 void catalog_apply(struct binder *binder, const struct statement *statement);
+
+/* location.c */
+void locations_start(struct binder *binder, struct catalog *catalog);
+/* Of an object, whose own name is the last. */
+struct location location_of(struct binder *binder, struct names path);
+bool location_equal(struct location a, struct location b);
+/* With as many prefixes as set it apart from an object of the default database. */
+const char *entry_full_name(struct binder *binder, const struct catalog_entry *entry);
+/* Any statement about catalogs or databases. */
+void locations_apply(struct binder *binder, const struct statement *statement);
 
 /* function.c */
 void function_create(struct binder *binder, const struct statement *statement);

@@ -162,7 +162,7 @@ static const struct expr *bind_function(struct binder *binder, const struct clau
         return grouped;
     if (strcmp(term->name.text, "CURRENT_DATABASE") == 0 && term->args.count == 0)
         return expr_literal(binder->arena, type_of(TYPE_VARCHAR),
-                            (struct value){.bytes = slice_of(binder->catalog->database)});
+                            (struct value){.bytes = slice_of(binder->catalog->current.database)});
     if (strcmp(term->name.text, "CURRENT_WATERMARK") == 0 && strcmp(clause->name, "ON") == 0)
         binder_fail(binder, term->span, "CURRENT_WATERMARK is not supported in ON; use WHERE");
     if (!scalar_function_exists(term->name.text))

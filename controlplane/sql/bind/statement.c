@@ -187,8 +187,9 @@ static const struct catalog_table *bind_dead_letters(struct binder *binder)
     for (struct catalog_entry *entry = binder->catalog->entries; entry; entry = entry->next) {
         if (entry->query)
             continue;
-        const char *full = arena_printf(binder->arena, "%s.%s", entry->database, entry->name);
-        bool in_sight = strcmp(entry->database, binder->catalog->database) == 0;
+        const char *full =
+            arena_printf(binder->arena, "%s.%s", entry->location.database, entry->name);
+        bool in_sight = location_equal(entry->location, binder->catalog->current);
         if (strcmp(full, pair->value) == 0 || (in_sight && strcmp(entry->name, pair->value) == 0))
             return table_use(binder, entry, (struct hint_list){0});
         suggestion_offer(&best, in_sight ? entry->name : full);

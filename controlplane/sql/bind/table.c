@@ -200,13 +200,10 @@ static void bind_watermark(struct binder *binder, const struct catalog_entry *en
 static struct table_definition definition_of(struct binder *binder,
                                              const struct catalog_entry *entry)
 {
-    bool is_default = strcmp(entry->database, CATALOG_DEFAULT_DATABASE) == 0;
-    return (struct table_definition){
-        .name = is_default ? entry->name
-                           : arena_printf(binder->arena, "%s.%s", entry->database, entry->name),
-        .where = binder_where(binder, entry->span),
-        .options = bind_options(binder, entry->clause.options),
-        .columns_origin = entry->columns_origin};
+    return (struct table_definition){.name = entry_full_name(binder, entry),
+                                     .where = binder_where(binder, entry->span),
+                                     .options = bind_options(binder, entry->clause.options),
+                                     .columns_origin = entry->columns_origin};
 }
 
 static void bind_table(struct binder *binder, struct catalog_entry *entry)
@@ -362,6 +359,9 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
     for (uint32_t i = 0; !declared.partition_key.count && i < inferred.partition_count; i++)
         *ARENA_APPEND(binder->arena, clause->partition_key.items, clause->partition_key.count) =
             (struct name){inferred.partitions[i], entry->span};
+    for (uint32_t i = 0; !declared.primary_key.count && i < inferred.key.count; i++)
+        *ARENA_APPEND(binder->arena, clause->primary_key.items, clause->primary_key.count) =
+            (struct name){inferred.row->fields[inferred.key.indexes[i]].name, entry->span};
     clause->columns = NULL;
     clause->column_count = 0;
     for (uint32_t i = 0; i < inferred.row->field_count; i++) {

@@ -29,8 +29,7 @@ static const char *const UNSUPPORTED[] = {"INSERT OVERWRITE",
                                           "DESC",
                                           "STOP JOB",
                                           NULL};
-static const char *const UNSUPPORTED_OBJECTS[] = {"CATALOG", "MATERIALIZED TABLE", "MODEL", "INDEX",
-                                                  NULL};
+static const char *const UNSUPPORTED_OBJECTS[] = {"MATERIALIZED TABLE", "MODEL", "INDEX", NULL};
 static const char *const FUNCTION[] = {"FUNCTION", "SYSTEM FUNCTION", NULL};
 
 static void refuse_unsupported_object(struct parser *parser, const char *verb, struct span start)
@@ -49,7 +48,7 @@ static void parse_view_body(struct parser *parser, struct statement *statement)
     statement->query = parse_query(parser);
 }
 
-static const char *const OBJECTS[] = {"TABLE", "VIEW", "DATABASE", NULL};
+static const char *const OBJECTS[] = {"TABLE", "VIEW", "DATABASE", "CATALOG", NULL};
 
 static void parse_create(struct parser *parser, struct statement *statement)
 {
@@ -70,10 +69,11 @@ static void parse_create(struct parser *parser, struct statement *statement)
         statement->kind = STATEMENT_CREATE_VIEW;
         parse_view_body(parser, statement);
     } else {
-        statement->kind = STATEMENT_CREATE_DATABASE;
+        statement->kind =
+            object == OBJECTS[2] ? STATEMENT_CREATE_DATABASE : STATEMENT_CREATE_CATALOG;
         skip_comment(parser);
         if (parser_accept(parser, "WITH"))
-            parse_properties(parser);
+            statement->properties = parse_properties(parser);
     }
 }
 
@@ -89,7 +89,8 @@ static void parse_drop(struct parser *parser, struct statement *statement)
     const char *object = parser_expect_any(parser, OBJECTS);
     statement->kind = object == OBJECTS[0]   ? STATEMENT_DROP_TABLE
                       : object == OBJECTS[1] ? STATEMENT_DROP_VIEW
-                                             : STATEMENT_DROP_DATABASE;
+                      : object == OBJECTS[2] ? STATEMENT_DROP_DATABASE
+                                             : STATEMENT_DROP_CATALOG;
     statement->lenient = parser_accept(parser, "IF EXISTS");
     statement->path = parse_path(parser, "a name");
     statement->cascade = !parser_accept(parser, "RESTRICT") && parser_accept(parser, "CASCADE");

@@ -36,6 +36,10 @@ struct connector_settings planner_connector_settings(const struct planner *plann
         .checkpoint_wait_ms =
             settings_integer(settings, "execution.checkpointing.interval") / NS_PER_MS +
             settings_integer(settings, "execution.checkpointing.timeout") / NS_PER_MS,
+        .retained_count =
+            settings_text(settings, "execution.checkpointing.dir")
+                ? (uint32_t)settings_integer(settings, "execution.checkpointing.num-retained")
+                : 0,
     };
 }
 

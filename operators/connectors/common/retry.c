@@ -42,6 +42,8 @@ bool retry_is_due(const struct retry *retry)
 
 bool retry_wait(struct retry *retry, const char *cause, struct error *error)
 {
+    if (!retry->stage)
+        return error_set_transient(error, "%s is unavailable: %s", retry->server, cause);
     if (!stage_is_stopping(retry->stage))
         retry_failed(retry, cause);
     while (!stage_is_stopping(retry->stage)) {

@@ -18,7 +18,7 @@ struct retry {
 void retry_failed(struct retry *retry, const char *cause);
 bool retry_is_due(const struct retry *retry);
 /* Notes a failure, and sleeps until the next attempt. Fails, with a transient error, once the run
- * is stopping or the limit has passed. */
+ * is stopping or the limit has passed; and at once without a stage, as while planning. */
 bool retry_wait(struct retry *retry, const char *cause, struct error *error);
 /* Calls `attempt` until it succeeds, its error is permanent, or retry_wait fails. */
 bool retry_until(struct retry *retry, bool (*attempt)(void *context, struct error *), void *context,

@@ -55,7 +55,8 @@ const struct option_spec FILE_OPTIONS[] = {
     {COMMIT "delay", OPTION_DURATION, "0 s",
      "How much later it is due: `1 h` for hourly partitions"},
     {COMMIT "watermark-time-zone", OPTION_TEXT, NULL,
-     "The zone of a partition's time; unset, the job's if the watermark is on a TIMESTAMP_LTZ, and otherwise none"},
+     "The zone of a partition's time; unset, the job's if the watermark is on a TIMESTAMP_LTZ, and "
+     "otherwise none"},
     {EXTRACTOR "timestamp-pattern", OPTION_TEXT, NULL,
      "A partition's time as text, such as `$dt $hr:00:00`; unset, its first column"},
     {EXTRACTOR "timestamp-formatter", OPTION_TEXT, NULL,

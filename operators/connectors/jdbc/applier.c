@@ -17,7 +17,7 @@ bool jdbc_applier_open(struct jdbc_applier *applier, struct jdbc_session *sessio
 {
     *applier = (struct jdbc_applier){session, .layout = layout,
                                      .columns = ARENA_NEW(arena, struct jdbc_column, layout.count)};
-    if (!jdbc_relation_load(session, arena, &applier->relation, error))
+    if (!jdbc_relation_load(session, arena, session->server->table_name, &applier->relation, error))
         return false;
     for (uint32_t i = 0; i < layout.count; i++) {
         const struct jdbc_column *column =
@@ -76,6 +76,21 @@ static bool apply_changes(const struct jdbc_applier *applier, struct arena *aren
            (first_upsert == count ||
             dialect->write_changes(applier, arena, false, upserts + first_upsert,
                                    count - first_upsert, error));
+}
+
+bool jdbc_applier_insert_as_changes(const struct jdbc_applier *applier, struct arena *arena,
+                                    struct slice lines, struct error *error)
+{
+    const char **rows = NULL;
+    size_t count = 0;
+    struct bytes fields = {0};
+    while (lines.size) {
+        fields.size = 0;
+        jdbc_line_to_fields(&fields, jdbc_record_take(&applier->layout, &lines));
+        *ARENA_APPEND(arena, rows, count) = arena_copy(arena, fields.data, fields.size);
+    }
+    bytes_free(&fields);
+    return jdbc_dialect(applier->session)->write_changes(applier, arena, false, rows, count, error);
 }
 
 bool jdbc_applier_apply(const struct jdbc_applier *applier, struct slice records,

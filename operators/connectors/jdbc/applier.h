@@ -21,6 +21,10 @@ bool jdbc_applier_open(struct jdbc_applier *applier, struct jdbc_session *sessio
 const char *jdbc_applier_names(const struct jdbc_applier *applier, struct arena *arena,
                                uint32_t count);
 
+/* A dialect's `insert_lines`, by way of its `write_changes`. */
+bool jdbc_applier_insert_as_changes(const struct jdbc_applier *applier, struct arena *arena,
+                                    struct slice lines, struct error *error);
+
 bool jdbc_applier_apply(const struct jdbc_applier *applier, struct slice records,
                         struct error *error);
 

@@ -1,10 +1,10 @@
 /* What the jdbc connector needs of a database: its client, its SQL and its values. A driver is a
  * folder, and a line in server.c. Values travel as text, so that the server converts them.
  *
- * 1. Nothing on the server outlasts a transaction: no setting, no prepared statement and no lock. A
- *    pooler may give each transaction another connection, and this one to another client.
- * 2. So each transaction starts with the session's settings, fixed styles of text and a durable
- *    commit, whatever the server's defaults.
+ * 1. No prepared statement and no lock outlasts a transaction, nor does any setting that a pooler
+ *    would not carry over: it may give each transaction another connection.
+ * 2. Each transaction has the session's settings and fixed styles of text, whatever the server's
+ *    defaults.
  * 3. An error is transient if trying again on a new connection may clear it. Its text is one line.
  *    One of a statement also sets the session's `rejected_row`.
  * 4. Only looking up a host's name and reading a password's file can block, apart from the
@@ -19,6 +19,7 @@
 #include "operators/expression/calendar.h"
 
 struct jdbc_applier;
+struct jdbc_column;
 struct jdbc_server;
 struct jdbc_session;
 
@@ -36,12 +37,14 @@ struct jdbc_values {
     /* Appends a value that is not NULL. */
     void (*write)(struct bytes *out, const struct type *, struct value, const struct jdbc_clock *);
     /* False if the type cannot hold the value. A string may point into `text`. */
-    bool (*read)(struct slice text, const struct type *, const struct zone *, struct arena *,
+    bool (*read)(struct slice text, const struct type *, const struct jdbc_clock *, struct arena *,
                  struct value *);
+    /* What a table that declares no columns takes a column for. */
+    const struct type *(*type_of)(struct arena *, const struct jdbc_column *);
     bool refuses_zero_bytes; /* in text */
 };
 
-/* The fields of some rows, row by row. Each is NULL, or is text that ends in a zero. */
+/* The fields of some rows, row by row. Each is NULL, or is followed by a zero. */
 struct jdbc_rows {
     uint32_t count, width;
     struct value *fields;
@@ -72,14 +75,18 @@ struct jdbc_client {
     bool (*exchange)(struct jdbc_session *, struct error *);
 
     /* A pipeline is a transaction that is sent at once: one statement, executed for each of some
-     * lists of parameters. A pooler copes with one at a time. Rows come as the server finds them.
+     * lists of parameters, each of which is followed by a zero. A pooler copes with one at a time.
+     * Rows come as the server finds them.
      *
      *     prepare execute execute ... send, then take until JDBC_END
      */
     bool (*prepare)(struct jdbc_session *, const char *sql, struct error *);
-    bool (*execute)(struct jdbc_session *, const char *const *parameters, uint32_t count,
+    bool (*execute)(struct jdbc_session *, const struct slice *parameters, uint32_t count,
                     struct error *);
     bool (*send)(struct jdbc_session *, struct error *);
+    /* In place of those three, for one SELECT: the database's fastest way to give many rows. */
+    bool (*stream)(struct jdbc_session *, const char *sql, const struct slice *parameters,
+                   uint32_t count, struct error *);
     enum jdbc_reply (*take)(struct jdbc_session *, struct error *);
     /* Sending can read too, and what it has read wakes no poll. */
     bool (*has_reply)(const struct jdbc_session *);
@@ -103,11 +110,19 @@ struct jdbc_own_table {
 
 /* Its functions that take a session or an applier wait, and are called in a transaction. */
 struct jdbc_dialect {
-    /* Takes 'table-name', and gives a row for each column: see enum jdbc_description. */
+    /* Makes the parameters of `describe` from a table's name as SQL writes it. The list ends with
+     * NULL, and is NULL if the name is none. */
+    const char *const *(*split_name)(struct arena *, const char *name);
+    /* Gives a row for each column: see enum jdbc_description. */
     const char *describe;
-    /* Appends the place of a parameter, from 1 on. `numeric` is NULL, or the type of a value that
-     * is compared with a numeric column, and that the column may be unable to hold. */
-    void (*append_parameter)(struct bytes *sql, uint32_t number, const struct type *numeric);
+    /* Appends a condition: the column, the operator and a parameter, from 1 on. `declared` is the
+     * type of a job's value, which the column may be unable to hold and equals only as it would in
+     * weir; or NULL for text that came from the column. */
+    void (*append_comparison)(struct bytes *sql, const struct jdbc_column *, const char *operator,
+                              uint32_t number, const struct type *declared);
+    bool compares_rows;    /* (a, b) > ($1, $2) uses an index */
+    const char *no_column; /* the list of a SELECT whose rows are only counted */
+    const char *commit;
 
     /* Sets the applier's statements. */
     void (*plan_writes)(struct jdbc_applier *, struct arena *);

@@ -4,7 +4,7 @@
 
 #include "dataplane/clock.h"
 #include "operators/connectors/common/table.h"
-#include "operators/connectors/jdbc/server.h"
+#include "operators/connectors/jdbc/relation.h"
 #include "operators/connectors/lookup/client.h"
 
 #define STREAMS "A scan reads rows as they come, and never holds the whole result"
@@ -12,13 +12,16 @@
 
 const struct option_spec JDBC_OPTIONS[] = {
     {"url", OPTION_SECRET, NULL,
-     "`jdbc:postgresql://host:port/database?name=value`. Several hosts, with commas between, are "
+     "`jdbc:postgresql://host:port/database?name=value`, or `jdbc:mysql://` or `jdbc:mariadb://`. "
+     "Several hosts, with commas between, are "
      "tried in turn, and a sink passes over those that are read-only",
      .required = true},
     {"table-name", OPTION_TEXT, NULL,
-     "A table or view, as SQL names it: `orders`, `sales.orders`, `\"Orders\"`", .required = true},
-    {"username", OPTION_TEXT, NULL, "The role to log in as; unset, `PGUSER` applies"},
-    {"password", OPTION_SECRET, NULL, "Its password; unset, `PGPASSWORD` and `~/.pgpass` apply"},
+     "A table or view, as SQL names it: `orders`, `sales.orders`, or in PostgreSQL `\"Orders\"`",
+     .required = true},
+    {"username", OPTION_TEXT, NULL, "The role to log in as; unset, PostgreSQL's `PGUSER` applies"},
+    {"password", OPTION_SECRET, NULL,
+     "Its password; unset, PostgreSQL's `PGPASSWORD` and `~/.pgpass` apply"},
     {"connection.max-retry-timeout", OPTION_DURATION, "60 s",
      "How long a start, a scan or a lookup waits for a server that is down",
      .least = NS_PER_SECOND},
@@ -35,7 +38,7 @@ const struct option_spec JDBC_OPTIONS[] = {
      .choices = "fail|skip|keep"},
     {"sink.bookkeeping-schema", OPTION_TEXT, NULL,
      "The schema of `weir_commits` and `weir_rejected_rows`, if not that of the table"},
-    {"driver", .harmless = "`url` must name PostgreSQL, and libpq speaks to it"},
+    {"driver", .harmless = "`url` names the database, and weir has its own client for each"},
     {"scan.fetch-size", OPTION_INTEGER, .least = INT32_MIN, .harmless = STREAMS},
     {"scan.auto-commit", OPTION_BOOLEAN, .harmless = STREAMS},
     {"sink.buffer-flush.max-rows", OPTION_INTEGER, .harmless = COMMITS},
@@ -85,14 +88,56 @@ static bool describe_sink(struct arena *arena, const struct table_definition *ta
     return jdbc_check_table(arena, table, true, error);
 }
 
+bool jdbc_infer(struct jdbc_session *session, struct arena *arena, const char *name,
+                struct inferred *inferred, struct error *error)
+{
+    struct jdbc_relation relation;
+    if (!jdbc_relation_load(session, arena, name, &relation, error))
+        return false;
+    struct field *fields = ARENA_NEW(arena, struct field, relation.column_count);
+    for (uint32_t i = 0; i < relation.column_count; i++)
+        fields[i] =
+            (struct field){relation.columns[i].name,
+                           session->server->driver->values->type_of(arena, &relation.columns[i])};
+    inferred->row = type_row(arena, fields, relation.column_count);
+    inferred->key = jdbc_relation_key(arena, &relation);
+    inferred->origin = relation.quoted;
+    return true;
+}
+
+struct inference {
+    struct jdbc_session session;
+    struct arena *arena;
+    struct inferred *inferred;
+};
+
+static bool attempt_infer(void *context, struct error *error)
+{
+    struct inference *self = context;
+    return jdbc_infer(&self->session, self->arena, self->session.server->table_name, self->inferred,
+                      error);
+}
+
+static bool infer_columns(struct arena *arena, const struct table_definition *table,
+                          const struct connector_settings *settings UNUSED,
+                          struct inferred *inferred, struct error *error)
+{
+    struct inference self = {{jdbc_server_resolve(arena, table, error)}, arena, inferred};
+    bool ok =
+        self.session.server && jdbc_session_transact(&self.session, 0, attempt_infer, &self, error);
+    jdbc_session_close(&self.session);
+    return ok;
+}
+
 const struct connector JDBC_CONNECTOR = {
     .name = "jdbc",
-    .help = "A PostgreSQL table: scanned, looked up, or written exactly once",
+    .help = "A table of PostgreSQL, MySQL or MariaDB: scanned, looked up, or written exactly once",
     .options = JDBC_OPTIONS,
     .late_keys = "username",
     .describe_source = describe_source,
     .plan_source = jdbc_plan_scan,
     .describe_sink = describe_sink,
     .plan_sink = jdbc_plan_sink,
+    .infer_columns = infer_columns,
     .plan_lookup = jdbc_plan_lookup,
 };

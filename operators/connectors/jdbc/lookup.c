@@ -13,7 +13,7 @@
 #include "dataplane/memory.h"
 #include "operators/connectors/common/retry.h"
 #include "operators/connectors/jdbc/jdbc.h"
-#include "operators/connectors/jdbc/relation.h"
+#include "operators/connectors/jdbc/statement.h"
 #include "operators/connectors/lookup/client.h"
 
 #define BATCH_LIMIT 64
@@ -39,9 +39,9 @@ struct member {
     struct arena arena; /* of the relation */
     struct jdbc_relation relation;
     struct bytes statement;
-    struct jdbc_clock *clocks; /* for each of the key's columns */
-    struct link queries;       /* sent, oldest first */
-    int64_t heard_ns;          /* since when it has owed an answer */
+    const struct jdbc_column *key, *columns;
+    struct link queries; /* sent, oldest first */
+    int64_t heard_ns;    /* since when it has owed an answer */
 };
 
 struct pool {
@@ -131,34 +131,33 @@ static bool build_statement(struct pool *pool, struct member *member, struct err
     const struct lookup_spec *spec = pool->spec;
     const struct jdbc_relation *relation = &member->relation;
     struct bytes *sql = &member->statement;
-    sql->size = 0;
-    bytes_append_text(sql, "SELECT ");
+    const struct jdbc_dialect *dialect = jdbc_dialect(&member->session);
+    struct arena *arena = &member->arena;
     if (!jdbc_relation_check(relation, pool->server->table_name, error) ||
-        !jdbc_relation_list(relation, spec->table, spec->columns, sql, error))
+        !(member->columns =
+              jdbc_relation_pick(arena, relation, spec->table, spec->columns, error)) ||
+        !(member->key = jdbc_relation_pick(arena, relation, spec->table, spec->key, error)))
         return false;
+    sql->size = 0;
+    bytes_printf(sql, "SELECT %s", spec->columns.count ? "" : dialect->no_column);
+    jdbc_append_selected(sql, member->columns, spec->columns.count, 0);
     bytes_printf(sql, " FROM %s", relation->quoted);
     for (uint32_t i = 0; i < spec->key.count; i++) {
-        const struct field *field = &spec->table->physical->fields[spec->key.indexes[i]];
-        const struct jdbc_column *column = jdbc_relation_column(relation, field->name, error);
-        if (!column)
-            return false;
-        bytes_printf(sql, " %s %s = ", i ? "AND" : "WHERE", column->quoted);
-        jdbc_dialect(&member->session)
-            ->append_parameter(sql, i + 1, column->is_numeric ? field->type : NULL);
-        member->clocks[i] = (struct jdbc_clock){member->session.zone, column->is_zoned};
+        bytes_append_text(sql, i ? " AND " : " WHERE ");
+        dialect->append_comparison(sql, &member->key[i], "=", i + 1,
+                                   spec->table->physical->fields[spec->key.indexes[i]].type);
     }
     return true;
 }
 
-static bool connect_member(struct pool *pool, struct member *member, struct error *error)
+static bool connect_member(struct member *member, struct error *error)
 {
     struct jdbc_session *session = &member->session;
     if (!jdbc_session_connect(session, error) || !session->is_ready)
         return !error_is_set(error);
     member->state = MEMBER_DESCRIBING;
     member->heard_ns = clock_now_ns();
-    return jdbc_session_ask(session, jdbc_dialect(session)->describe, &pool->server->table_name, 1,
-                            error);
+    return jdbc_relation_ask(session, error);
 }
 
 static bool take_description(struct pool *pool, struct member *member, enum jdbc_reply reply,
@@ -184,8 +183,9 @@ static void take_row(struct pool *pool, const struct member *member, struct quer
     for (uint32_t c = 0; !reason && c < spec->columns.count; c++) {
         const struct field *field = &spec->table->physical->fields[spec->columns.indexes[c]];
         struct value value;
-        reason = jdbc_field_read(pool->server->driver, member->session.row.fields[c], field,
-                                 member->session.zone, &pool->scratch, &value);
+        struct jdbc_clock clock = {member->session.zone, member->columns[c].is_zoned};
+        reason = jdbc_field_read(pool->server->driver, member->session.row.fields[c], field, clock,
+                                 &pool->scratch, &value);
         if (!reason)
             field_append(&request->rows, type_layout(field->type), value);
     }
@@ -252,7 +252,7 @@ static void advance(struct pool *pool, struct member *member, bool has_news)
 {
     struct error error;
     error_clear(&error);
-    bool ok = member->state != MEMBER_CONNECTING || connect_member(pool, member, &error);
+    bool ok = member->state != MEMBER_CONNECTING || connect_member(member, &error);
     if (ok &&
         (member->state == MEMBER_DESCRIBING || (member->state == MEMBER_ANSWERING && has_news)))
         ok = receive(pool, member, &error);
@@ -267,16 +267,17 @@ static bool send_query(struct pool *pool, struct member *member, struct query *q
                        struct error *error)
 {
     const struct lookup_spec *spec = pool->spec;
-    const char **parameters = ARENA_NEW(&pool->scratch, const char *, spec->key.count);
+    struct slice *parameters = ARENA_NEW(&pool->scratch, struct slice, spec->key.count);
     struct bytes *text = &pool->key_text;
     for (uint32_t i = 0; i < spec->key.count; i++) {
         text->size = 0;
         pool->server->driver->values->write(
             text, spec->table->physical->fields[spec->key.indexes[i]].type, query->request->key[i],
-            &member->clocks[i]);
-        parameters[i] = arena_strdup(&pool->scratch, bytes_text(text));
+            &(struct jdbc_clock){member->session.zone, member->key[i].is_zoned});
+        parameters[i] = arena_copy_slice(&pool->scratch, bytes_slice(text));
         /* No row has a zero byte in its text, and the server would see only what precedes it. */
-        if (strlen(parameters[i]) != text->size) {
+        if (pool->server->driver->values->refuses_zero_bytes &&
+            strlen(parameters[i].data) != text->size) {
             drop(pool, query, NULL);
             return true;
         }
@@ -395,7 +396,6 @@ static void *client_open(const struct lookup_start *start, struct error *error)
         pool->members[i].session =
             (struct jdbc_session){pool->server, .zone = plan->zone,
                                   .statement_timeout_ms = start->timeout_ns / NS_PER_MS};
-        pool->members[i].clocks = ARENA_NEW(&pool->arena, struct jdbc_clock, plan->spec.key.count);
         list_init(&pool->members[i].queries);
     }
     return pool;

@@ -172,6 +172,15 @@ struct slice jdbc_change_field(const char *at)
     return (struct slice){at, sizeof size + (size == NULL_SIZE ? 0 : be32toh(size))};
 }
 
+struct slice jdbc_change_take(const char **at)
+{
+    struct slice field = jdbc_change_field(*at);
+    *at += field.size;
+    if (memcmp(field.data, &(uint32_t){NULL_SIZE}, sizeof(uint32_t)) == 0)
+        return (struct slice){0};
+    return (struct slice){field.data + sizeof(uint32_t), field.size - sizeof(uint32_t)};
+}
+
 void jdbc_record_show(struct bytes *out, const struct jdbc_layout *layout, struct slice record)
 {
     if (!layout->key_count) {
@@ -180,14 +189,13 @@ void jdbc_record_show(struct bytes *out, const struct jdbc_layout *layout, struc
     }
     const char *first = record.data + sizeof(struct jdbc_change);
     for (const char *at = first; at < record.data + record.size;) {
-        struct slice field = jdbc_change_field(at);
         if (at > first)
             bytes_append_char(out, '\t');
+        struct slice text = jdbc_change_take(&at);
         size_t start = out->size;
-        bytes_append(out, at + sizeof(uint32_t), field.size - sizeof(uint32_t));
+        bytes_append(out, text.data, text.size);
         jdbc_escape_field(out, start);
-        if (memcmp(at, &(uint32_t){NULL_SIZE}, sizeof(uint32_t)) == 0)
+        if (!text.data)
             bytes_append_text(out, "\\N");
-        at += field.size;
     }
 }

@@ -52,6 +52,8 @@ static inline struct jdbc_change jdbc_change_of(struct slice record)
 
 /* The field of a change that starts at `at`, with its size. */
 struct slice jdbc_change_field(const char *at);
+/* Moves past it, and returns its text, which has no data for NULL. */
+struct slice jdbc_change_take(const char **at);
 
 /* Puts a backslash before each byte from `start` on for which `letters` has one, and writes that
  * letter in its place. A zero byte whose letter is '0' becomes \000. */

@@ -18,7 +18,7 @@
 #include "operators/connectors/common/table.h"
 #include "operators/connectors/jdbc/jdbc.h"
 #include "operators/connectors/jdbc/records.h"
-#include "operators/connectors/jdbc/relation.h"
+#include "operators/connectors/jdbc/statement.h"
 #include "operators/connectors/source/source.h"
 
 struct scan_config {
@@ -64,7 +64,8 @@ struct scan_reader {
     struct arena arena;
     struct jdbc_session describer;
     struct retry retry;
-    const char *select, *key, *partition; /* parts of the query */
+    const char *select; /* the start of the query */
+    const struct jdbc_column *key, *columns, *partition;
     struct scan_lane *lanes;
     uint32_t lane_count, done_count;
     /* Of the current row. */
@@ -83,7 +84,7 @@ static bool send_query(struct scan_reader *reader, struct scan_lane *lane, struc
     const struct scan_config *config = reader->config;
     uint32_t key_count = config->table->primary_key.count, count = 0;
     struct arena arena = {0};
-    const char **parameters = ARENA_NEW(&arena, const char *, key_count + 2);
+    struct slice *parameters = NULL;
     const struct jdbc_dialect *dialect = jdbc_dialect(&lane->session);
     struct bytes sql = {0};
     bytes_printf(&sql, "%s WHERE true", reader->select);
@@ -91,23 +92,20 @@ static bool send_query(struct scan_reader *reader, struct scan_lane *lane, struc
         uint64_t part = lane->splits[lane->done_count]->start.tag;
         bool is_last = part + 1 == config->part_count;
         int64_t end = is_last ? config->upper_bound : part_start(config, part + 1);
-        parameters[count++] = arena_printf(&arena, "%" PRId64, part_start(config, part));
-        parameters[count++] = arena_printf(&arena, "%" PRId64, end);
-        bytes_printf(&sql, " AND %s >= ", reader->partition);
-        dialect->append_parameter(&sql, 1, type_of(TYPE_BIGINT));
-        bytes_printf(&sql, " AND %s %s ", reader->partition, is_last ? "<=" : "<");
-        dialect->append_parameter(&sql, 2, type_of(TYPE_BIGINT));
+        const int64_t bounds[] = {part_start(config, part), end};
+        const char *operators[] = {">=", is_last ? "<=" : "<"};
+        for (size_t i = 0; i < COUNT_OF(bounds); i++) {
+            *ARENA_APPEND(&arena, parameters, count) =
+                slice_of(arena_printf(&arena, "%" PRId64, bounds[i]));
+            bytes_append_text(&sql, " AND ");
+            dialect->append_comparison(&sql, reader->partition, operators[i], count,
+                                       type_of(TYPE_BIGINT));
+        }
     }
     if (lane->last_key.size) {
-        bytes_printf(&sql, " AND (%s) > (", reader->key);
-        const char *in = lane->last_key.data;
-        for (uint32_t i = 0; i < key_count; i++) {
-            struct value text;
-            in = field_read(in, LAYOUT_BYTES, &text);
-            parameters[count++] = arena_copy_slice(&arena, text.bytes).data;
-            dialect->append_parameter(&sql, count, NULL);
-            bytes_append_char(&sql, i + 1 < key_count ? ',' : ')');
-        }
+        bytes_append_text(&sql, " AND ");
+        jdbc_append_key_bound(&sql, dialect, reader->key, key_count, count + 1, true);
+        jdbc_add_key(&arena, bytes_slice(&lane->last_key), &parameters, &count);
     }
     for (uint32_t i = 0; i < key_count; i++)
         bytes_printf(&sql, "%s%u", i ? ", " : " ORDER BY ", i + 1);
@@ -193,13 +191,22 @@ static void send_row(struct scan_reader *reader, const struct scan_lane *lane,
         const struct field *field = &config->table->physical->fields[config->columns.indexes[c]];
         struct value text;
         in = field_read(in, LAYOUT_BYTES, &text);
-        row.fault = jdbc_field_read(lane->session.server->driver, text, field, config->zone,
+        row.fault = jdbc_field_read(lane->session.server->driver, text, field,
+                                    (struct jdbc_clock){config->zone, reader->columns[c].is_zoned},
                                     scratch, &values[c]);
     }
     if (row.fault)
         row.record = row_text(scratch, header.is_too_long ? key : columns);
     source_send_row(reader->source, lane->splits[lane->done_count], &row);
     arena_reset(scratch);
+}
+
+static const char *key_names(struct scan_reader *reader)
+{
+    struct bytes names = {0};
+    for (uint32_t i = 0; i < reader->config->table->primary_key.count; i++)
+        bytes_printf(&names, "%s%s", i ? ", " : "", reader->key[i].quoted);
+    return arena_take(&reader->scratch, &names).data;
 }
 
 static bool take_row(struct scan_reader *reader, struct scan_lane *lane, struct error *error)
@@ -223,7 +230,7 @@ static bool take_row(struct scan_reader *reader, struct scan_lane *lane, struct 
         return error_set(error,
                          "the PRIMARY KEY (%s) %s, so a scan could not resume by it; declare the "
                          "table's real key, or none",
-                         reader->key,
+                         key_names(reader),
                          has_null_key ? "is NULL in a row" : "is the same in two rows");
     lane->last_key.size = 0;
     bytes_append(&lane->last_key, key.data, key.size);
@@ -357,7 +364,7 @@ static bool find_partition(struct scan_reader *reader, const struct jdbc_relatio
     if (column && !column->is_numeric)
         return error_set(error, "'scan.partition.column' must be numeric, but %s is %s",
                          column->quoted, column->type);
-    reader->partition = column ? column->quoted : NULL;
+    reader->partition = column;
     return column != NULL;
 }
 
@@ -367,20 +374,21 @@ static bool attempt_describe(void *context, struct error *error)
     const struct scan_config *config = reader->config;
     const struct table_definition *table = config->table;
     struct jdbc_relation relation;
-    struct bytes key = {0}, columns = {0};
-    bool ok = jdbc_relation_load(&reader->describer, &reader->arena, &relation, error) &&
-              jdbc_relation_list(&relation, table, table->primary_key, &key, error) &&
-              jdbc_relation_list(&relation, table, config->columns, &columns, error) &&
-              (!config->partition_column || find_partition(reader, &relation, error));
-    if (ok) {
-        reader->key = arena_strdup(&reader->arena, bytes_text(&key));
-        reader->select = arena_printf(&reader->arena, "SELECT %s%s%s FROM %s", reader->key,
-                                      key.size && columns.size ? ", " : "", bytes_text(&columns),
-                                      relation.quoted);
-    }
-    bytes_free(&key);
-    bytes_free(&columns);
-    return ok;
+    struct arena *arena = &reader->arena;
+    const char *name = reader->describer.server->table_name;
+    if (!jdbc_relation_load(&reader->describer, arena, name, &relation, error) ||
+        !(reader->key = jdbc_relation_pick(arena, &relation, table, table->primary_key, error)) ||
+        !(reader->columns = jdbc_relation_pick(arena, &relation, table, config->columns, error)))
+        return false;
+    struct bytes list = {0};
+    jdbc_append_selected(&list, reader->key, table->primary_key.count, 0);
+    jdbc_append_selected(&list, reader->columns, config->columns.count, table->primary_key.count);
+    reader->select =
+        arena_printf(arena, "SELECT %s FROM %s",
+                     list.size ? bytes_text(&list) : jdbc_dialect(&reader->describer)->no_column,
+                     relation.quoted);
+    bytes_free(&list);
+    return !config->partition_column || find_partition(reader, &relation, error);
 }
 
 static void queue_split(struct scan_reader *reader, struct split *split)

@@ -4,19 +4,30 @@
 #include "operators/connectors/common/secret.h"
 #include "operators/connectors/common/table.h"
 #include "operators/connectors/jdbc/jdbc.h"
+#include "operators/connectors/jdbc/mysql/mysql.h"
 #include "operators/connectors/jdbc/postgres/postgres.h"
 #include "operators/expression/number.h"
 #include "operators/text/ascii.h"
 
 #define CONNECT_TIMEOUT_NS (10 * NS_PER_SECOND)
 
-static const struct jdbc_driver *const DRIVERS[] = {&POSTGRES_DRIVER};
+static const struct jdbc_driver *const DRIVERS[] = {&POSTGRES_DRIVER, &MYSQL_DRIVER,
+                                                    &MARIADB_DRIVER};
 
 void jdbc_server_add(struct arena *arena, struct jdbc_server *server, const char *keyword,
                      const char *value)
 {
     *ARENA_APPEND(arena, server->parameters, server->parameter_count) =
         (struct jdbc_parameter){keyword, value};
+}
+
+const char *jdbc_server_get(const struct jdbc_server *server, const char *keyword)
+{
+    for (uint32_t i = server->parameter_count; i--;) {
+        if (strcmp(server->parameters[i].keyword, keyword) == 0)
+            return server->parameters[i].value;
+    }
+    return NULL;
 }
 
 bool jdbc_server_has(const struct jdbc_server *server, const char *word)
@@ -60,17 +71,10 @@ static bool parse_address(struct arena *arena, char *text, struct jdbc_server *s
     return true;
 }
 
-static bool parse_parameter(struct arena *arena, char *text, struct jdbc_server *server,
-                            struct error *error)
+bool jdbc_server_apply(struct arena *arena, struct jdbc_server *server, const char *name,
+                       const char *value, struct error *error)
 {
-    const char *name = strsep(&text, "=");
-    /* The server and libpq repeat a value that they do not like. */
-    if (text && !strstr(name, "password") && strcasestr(text, "password="))
-        return error_set(error, "'url' has a password inside another parameter; put & before it");
     const struct jdbc_driver *driver = server->driver;
-    const char *value = decode(arena, text ? text : "", error);
-    if (!value)
-        return false;
     const struct option_spec *spec = option_find(driver->url_parameters, name);
     if (spec)
         return spec->harmless || driver->apply_parameter(arena, spec->key, value, server, error);
@@ -85,6 +89,17 @@ static bool parse_parameter(struct arena *arena, char *text, struct jdbc_server 
     return error_suggest(error, &best);
 }
 
+static bool parse_parameter(struct arena *arena, char *text, struct jdbc_server *server,
+                            struct error *error)
+{
+    const char *name = strsep(&text, "=");
+    /* The server and libpq repeat a value that they do not like. */
+    if (text && !strstr(name, "password") && strcasestr(text, "password="))
+        return error_set(error, "'url' has a password inside another parameter; put & before it");
+    const char *value = decode(arena, text ? text : "", error);
+    return value && jdbc_server_apply(arena, server, name, value, error);
+}
+
 static bool parse_url(struct arena *arena, const char *url, struct jdbc_server *server,
                       struct error *error)
 {
@@ -94,9 +109,9 @@ static bool parse_url(struct arena *arena, const char *url, struct jdbc_server *
     }
     if (!server->driver)
         return error_set(error,
-                         "'url' must start with '%s', as %s is the only database that the "
-                         "jdbc connector speaks to",
-                         DRIVERS[0]->scheme, DRIVERS[0]->name);
+                         "'url' must start with '%s', '%s' or '%s', as the jdbc connector speaks "
+                         "to no other database",
+                         DRIVERS[0]->scheme, DRIVERS[1]->scheme, DRIVERS[2]->scheme);
     char *query = arena_strdup(arena, url + strlen(server->driver->scheme));
     char *database = strsep(&query, "?");
     if (strchr(database, '@'))
@@ -140,26 +155,35 @@ static bool add_option(struct arena *arena, struct jdbc_server *server, struct o
     return !error_is_set(error);
 }
 
+bool jdbc_server_complete(struct arena *arena, struct jdbc_server *server,
+                          const struct table_definition *table, struct error *error)
+{
+    struct options options = table->options;
+    if (!server->connect_timeout_ns)
+        server->connect_timeout_ns = CONNECT_TIMEOUT_NS;
+    server->password = options_text(options, JDBC_OPTIONS, "password");
+    server->label = arena_printf(arena, "table '%s': %s at ", table->name, server->driver->name);
+    for (uint32_t i = 0; i < server->address_count; i++)
+        server->label = arena_printf(arena, "%s%s%s:%s", server->label, i ? "," : "",
+                                     server->addresses[i].host, server->addresses[i].port);
+    return add_option(arena, server, options, "username", "user", error) &&
+           add_option(arena, server, options, "password", "password", error) &&
+           (!table->physical || server->driver->values->check_types(arena, table->physical, error));
+}
+
 const struct jdbc_server *
 jdbc_server_resolve(struct arena *arena, const struct table_definition *table, struct error *error)
 {
     struct options options = table->options;
     struct jdbc_server *server = ARENA_NEW(arena, struct jdbc_server, 1);
-    server->connect_timeout_ns = CONNECT_TIMEOUT_NS;
+    server->address_option = "'url'";
     server->retry_limit_ns = options_integer(options, JDBC_OPTIONS, "connection.max-retry-timeout");
     server->table_name = options_text(options, JDBC_OPTIONS, "table-name");
-    server->password = options_text(options, JDBC_OPTIONS, "password");
     const char *url =
         secret_resolve(arena, "url", options_text(options, JDBC_OPTIONS, "url"), error);
-    if (!url || !parse_url(arena, url, server, error) ||
-        !add_option(arena, server, options, "username", "user", error) ||
-        !add_option(arena, server, options, "password", "password", error)) {
-        table_blame(table, error);
-        return NULL;
-    }
-    server->label = arena_printf(arena, "table '%s': %s at ", table->name, server->driver->name);
-    for (uint32_t i = 0; i < server->address_count; i++)
-        server->label = arena_printf(arena, "%s%s%s:%s", server->label, i ? "," : "",
-                                     server->addresses[i].host, server->addresses[i].port);
-    return server;
+    if (url && parse_url(arena, url, server, error) &&
+        jdbc_server_complete(arena, server, table, error))
+        return server;
+    table_blame(table, error);
+    return NULL;
 }

@@ -15,7 +15,8 @@ enum jdbc_target { JDBC_ANY, JDBC_PRIMARY, JDBC_SECONDARY };
 
 struct jdbc_server {
     const struct jdbc_driver *driver;
-    const char *label; /* "table 'orders': PostgreSQL at db:5432" */
+    const char *label;          /* "table 'orders': PostgreSQL at db:5432" */
+    const char *address_option; /* for messages: "'url'" */
     struct jdbc_address *addresses;
     uint32_t address_count;
     struct jdbc_parameter *parameters; /* for the client; the later of two wins */
@@ -36,7 +37,16 @@ bool jdbc_check_table(struct arena *arena, const struct table_definition *table,
 const struct jdbc_server *
 jdbc_server_resolve(struct arena *arena, const struct table_definition *table, struct error *error);
 
+/* For a server that no URL describes: takes one of the driver's URL parameters. */
+bool jdbc_server_apply(struct arena *arena, struct jdbc_server *server, const char *name,
+                       const char *value, struct error *error);
+/* Then, once it has its addresses: takes the table's 'username' and 'password'. */
+bool jdbc_server_complete(struct arena *arena, struct jdbc_server *server,
+                          const struct table_definition *table, struct error *error);
+
 void jdbc_server_add(struct arena *arena, struct jdbc_server *server, const char *keyword,
                      const char *value);
+/* Or NULL. */
+const char *jdbc_server_get(const struct jdbc_server *server, const char *keyword);
 /* Whether a parameter's keyword has `word` in it. */
 bool jdbc_server_has(const struct jdbc_server *server, const char *word);

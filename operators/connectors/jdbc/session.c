@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "dataplane/clock.h"
+#include "dataplane/memory.h"
 #include "operators/connectors/common/retry.h"
 
 #define WAIT_SLICE_MS 50
@@ -15,6 +16,16 @@ void jdbc_session_close(struct jdbc_session *session)
         jdbc_client(session)->close(session);
     session->connection = NULL;
     session->is_ready = session->is_in_pipeline = false;
+    free(session->row.fields);
+    session->row = (struct jdbc_rows){0};
+}
+
+void jdbc_session_size_row(struct jdbc_session *session, uint32_t width)
+{
+    if (session->row.width == width)
+        return;
+    free(session->row.fields);
+    session->row = (struct jdbc_rows){1, width, NEW(struct value, width)};
 }
 
 static bool check_target(const struct jdbc_session *session, struct error *error)
@@ -64,7 +75,7 @@ bool jdbc_session_connect(struct jdbc_session *session, struct error *error)
     return true;
 }
 
-bool jdbc_session_ask(struct jdbc_session *session, const char *sql, const char *const *parameters,
+bool jdbc_session_ask(struct jdbc_session *session, const char *sql, const struct slice *parameters,
                       uint32_t count, struct error *error)
 {
     const struct jdbc_client *client = jdbc_client(session);
@@ -74,7 +85,7 @@ bool jdbc_session_ask(struct jdbc_session *session, const char *sql, const char 
 
 bool jdbc_session_wait(struct jdbc_session *session, struct error *error)
 {
-    if (!session->give_up_ns && stage_is_stopping(session->stage))
+    if (!session->give_up_ns && session->stage && stage_is_stopping(session->stage))
         session->give_up_ns = clock_now_ns() + STOP_GRACE_NS;
     if (session->give_up_ns && clock_now_ns() > session->give_up_ns)
         return error_set_transient(error, "the job is stopping, and the server has not answered");
@@ -99,7 +110,7 @@ const struct jdbc_rows *jdbc_session_query(struct jdbc_session *session, struct 
                                        parameters, error);
 }
 
-static bool open_session(struct jdbc_session *session, struct error *error)
+bool jdbc_session_open(struct jdbc_session *session, struct error *error)
 {
     /* The server may have closed a connection that lay idle. Its last words come before the end. */
     struct error ignored = {0};
@@ -126,9 +137,9 @@ static bool attempt(void *context, struct error *error)
 {
     const struct transaction *transaction = context;
     struct jdbc_session *session = transaction->session;
-    if (open_session(session, error) && jdbc_client(session)->begin(session, error) &&
+    if (jdbc_session_open(session, error) && jdbc_client(session)->begin(session, error) &&
         transaction->work(transaction->context, error) &&
-        jdbc_session_run(session, "COMMIT", error))
+        jdbc_session_run(session, jdbc_dialect(session)->commit, error))
         return true;
     bool rejected_row =
         session->is_ready && session->rejected_row && error->kind == ERROR_PERMANENT;

@@ -7,11 +7,12 @@
 /* Starts zeroed but for its first fields. */
 struct jdbc_session {
     const struct jdbc_server *server;
-    const struct stage *stage; /* for the functions that wait */
+    const struct stage *stage; /* for the functions that wait; NULL while planning */
     const struct zone *zone;
     bool writes;                  /* so a host that is read-only will not do */
     int64_t statement_timeout_ms; /* zero for none */
     bool keeps_order;             /* a query gives the same rows in the same order each time */
+    bool replicates;              /* it is to read the server's log */
 
     /* The driver sets these. */
     void *connection; /* NULL while it is closed */
@@ -38,13 +39,17 @@ static inline const struct jdbc_dialect *jdbc_dialect(const struct jdbc_session 
 bool jdbc_session_connect(struct jdbc_session *session, struct error *error);
 /* Abandons any open transaction. The session can connect again. */
 void jdbc_session_close(struct jdbc_session *session);
+/* For a driver: gives `row` so many fields. */
+void jdbc_session_size_row(struct jdbc_session *session, uint32_t width);
 /* Sends a pipeline that executes a statement once. */
-bool jdbc_session_ask(struct jdbc_session *session, const char *sql, const char *const *parameters,
+bool jdbc_session_ask(struct jdbc_session *session, const char *sql, const struct slice *parameters,
                       uint32_t count, struct error *error);
 
 /* The rest wait, until shortly after the run begins to stop. This one does so for a moment, on the
  * client's socket. */
 bool jdbc_session_wait(struct jdbc_session *session, struct error *error);
+/* Connects, unless it is connected. */
+bool jdbc_session_open(struct jdbc_session *session, struct error *error);
 /* Any number of statements, whose results do not matter. */
 bool jdbc_session_run(struct jdbc_session *session, const char *sql, struct error *error);
 /* One of the dialect's statements on a table of weir's own. `parameters` ends with NULL. */

@@ -3,7 +3,7 @@
 
 #include "dataplane/hash.h"
 #include "operators/connectors/common/table.h"
-#include "operators/connectors/source/subtask.h"
+#include "operators/connectors/source/mirror.h"
 #include "operators/relational/evaluate.h"
 #include "operators/text/text.h"
 
@@ -298,6 +298,16 @@ struct decoded decode_rows(struct op *op, struct source_subtask *subtask, uint32
     if (read->rows && !place_extras(&decoding, read, extras, NULL))
         return (struct decoded){0};
     return (struct decoded){read, lines, chunk->message_count == 0};
+}
+
+struct decoded decode_changes(struct op *op, struct source_subtask *subtask, uint32_t wanted_rows)
+{
+    struct decoding decoding = {op, subtask->spec, subtask->chunk->split};
+    const struct batch *extras = mirror_apply(op, subtask, wanted_rows);
+    struct batch *read = extras ? read_batch(&decoding, subtask->chunk, extras) : NULL;
+    if (!read || (read->rows && !place_extras(&decoding, read, extras, NULL)))
+        return (struct decoded){0};
+    return (struct decoded){read, NULL, subtask->chunk->message_count == 0};
 }
 
 static void add_null_row(struct batch *batch, enum row_kind kind)

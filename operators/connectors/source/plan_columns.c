@@ -162,7 +162,7 @@ static bool plan_extras(struct arena *arena, struct source_spec *spec, const boo
         spec->extra_exprs[spec->extra.shape.count] = expr;
         spec->extra.columns[spec->extra.shape.count++] = p;
     }
-    if (!spec->extra.shape.count)
+    if (!spec->extra.shape.count && !spec->request.sends_changes)
         spec->extras.count = 0;
     return true;
 }

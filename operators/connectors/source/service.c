@@ -85,7 +85,7 @@ void service_send(struct source *source, struct chunk *chunk)
         lane_enqueue(&source->lanes[chunk->split->public.subtask], chunk);
 }
 
-static void send_filling(struct source *source, struct source_split *split)
+void service_send_filling(struct source *source, struct source_split *split)
 {
     struct chunk *chunk = split->service.filling;
     if (!chunk)
@@ -104,7 +104,7 @@ void service_signal(struct source *source, struct split *split, struct chunk sig
     struct chunk *chunk = NEW(struct chunk, 1);
     *chunk = signal;
     chunk->split = split_of(split);
-    send_filling(source, chunk->split);
+    service_send_filling(source, chunk->split);
     service_send(source, chunk);
 }
 
@@ -376,9 +376,8 @@ void source_send_block(struct source *source, struct split *split, struct contai
     send_buffer(source, split);
 }
 
-/* The chunk that takes the split's next message or row. */
-static struct chunk *filling_chunk(struct source *source, struct source_split *split,
-                                   enum chunk_kind kind)
+struct chunk *service_filling_chunk(struct source *source, struct source_split *split,
+                                    enum chunk_kind kind)
 {
     if (!split->service.filling) {
         split->service.filling = data_chunk(source, kind);
@@ -401,7 +400,7 @@ static struct slice with_terminator(const char *text)
 void source_send_message(struct source *source, struct split *split,
                          const struct source_message *message)
 {
-    struct chunk *chunk = filling_chunk(source, split_of(split), CHUNK_MESSAGES);
+    struct chunk *chunk = service_filling_chunk(source, split_of(split), CHUNK_MESSAGES);
     size_t size_before = chunk->data.size;
     field_append(&chunk->data, LAYOUT_WORD, (struct value){.i64 = (int64_t)message->offset});
     const struct slice parts[] = {message->key, message->value, message->id,
@@ -412,12 +411,12 @@ void source_send_message(struct source *source, struct split *split,
     chunk->is_backlog = message->is_backlog;
     source->lanes[split->subtask].in_flight_bytes += chunk->data.size - size_before;
     if (++chunk->message_count == CHUNK_MESSAGE_LIMIT || chunk->data.size >= SOURCE_CHUNK_BYTES / 2)
-        send_filling(source, chunk->split);
+        service_send_filling(source, chunk->split);
 }
 
 void source_send_row(struct source *source, struct split *split, const struct source_row *row)
 {
-    struct chunk *chunk = filling_chunk(source, split_of(split), CHUNK_ROWS);
+    struct chunk *chunk = service_filling_chunk(source, split_of(split), CHUNK_ROWS);
     size_t size_before = chunk->data.size;
     struct row_prefix prefix = {row->offset, (uint32_t)row->memo.size, row->kind,
                                 .is_bad = row->fault != NULL, .has_values = row->extras != NULL};
@@ -432,7 +431,7 @@ void source_send_row(struct source *source, struct split *split, const struct so
     chunk->message_count++;
     source->lanes[split->subtask].in_flight_bytes += chunk->data.size - size_before;
     if (chunk->data.size >= SOURCE_CHUNK_BYTES / 2 && row->kind != ROW_UPDATE_BEFORE)
-        send_filling(source, chunk->split);
+        service_send_filling(source, chunk->split);
 }
 
 static void note_coverage(struct source *source, const struct chunk *chunk)
@@ -540,7 +539,8 @@ bool service_step(void *context)
     bool busy = collect_returns(source);
     busy |= source->spec->request.reader->step(source->reader, &error);
     while (!list_is_empty(&source->filling_chunks))
-        send_filling(source, CONTAINER_OF(source->filling_chunks.next, struct chunk, link)->split);
+        service_send_filling(source,
+                             CONTAINER_OF(source->filling_chunks.next, struct chunk, link)->split);
     if (!list_is_empty(&source->held_chunks) && !error_is_set(&error))
         busy |= fetch_step(source, &error);
     if (source->is_awaiting)

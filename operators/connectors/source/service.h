@@ -31,6 +31,10 @@ void service_signal(struct source *source, struct split *split, struct chunk sig
 struct source_split *service_new_split(struct source *source, struct slice name, uint16_t group,
                                        const struct split_position *position, uint64_t weight);
 void service_free_split(struct source_split *split);
+/* The chunk that takes the split's next message, row or change. */
+struct chunk *service_filling_chunk(struct source *source, struct source_split *split,
+                                    enum chunk_kind kind);
+void service_send_filling(struct source *source, struct source_split *split);
 void service_publish_limit(struct source *source);
 bool service_begins_to_await(struct source *source, uint32_t subtask);
 void coverage_drop(struct coverage *coverage);

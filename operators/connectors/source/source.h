@@ -109,6 +109,8 @@ struct source_request {
     struct column_list row_columns;
     bool is_upsert;  /* a message is +U, or -D if it has no value */
     bool is_ordered; /* all splits go to one subtask, so they keep the reader's order */
+    /* See changes.h; it needs `is_ordered`. Only one that scans can find the values a row lacks. */
+    bool sends_changes, scans_tables;
     /* Above zero, a message is dropped if its `id` has been seen. Ids are entries, kept this long
      * after they were last seen, and until source_settle_ids. It needs `is_ordered`, and offsets
      * that rise across the whole source. */

@@ -1,5 +1,5 @@
 /* The workers' side of a source: each split's entry and watermark, and one chunk at a time. */
-#include "operators/connectors/source/subtask.h"
+#include "operators/connectors/source/mirror.h"
 
 /* Chunks that carry no rows cost an entry at most, so a step takes several. */
 #define SIGNALS_PER_STEP 32
@@ -161,10 +161,11 @@ static void read_rows(struct op *op, struct source_subtask *subtask, uint32_t du
         subtask->is_idle = false;
         operator_set_idle(op, false);
     }
-    struct decoded decoded = chunk->kind == CHUNK_MESSAGES ? decode_messages(op, subtask)
-                             : chunk->kind == CHUNK_ROWS   ? decode_rows(op, subtask, due_count)
-                             : chunk->kind == CHUNK_BLOCK  ? decode_block(op, subtask, due_count)
-                                                           : decode_bytes(op, subtask, due_count);
+    struct decoded decoded = chunk->kind == CHUNK_MESSAGES  ? decode_messages(op, subtask)
+                             : chunk->kind == CHUNK_ROWS    ? decode_rows(op, subtask, due_count)
+                             : chunk->kind == CHUNK_CHANGES ? decode_changes(op, subtask, due_count)
+                             : chunk->kind == CHUNK_BLOCK   ? decode_block(op, subtask, due_count)
+                                                            : decode_bytes(op, subtask, due_count);
     if (!decoded.batch)
         return;
     if (subtask->spec->settings.rows_per_second)
@@ -203,6 +204,7 @@ static bool begin_chunk(struct source_subtask *subtask)
     case CHUNK_MESSAGES:
     case CHUNK_ROWS:
     case CHUNK_BLOCK:
+    case CHUNK_CHANGES:
         return true;
     case CHUNK_BYTES:
         split->read.is_stream = true;
@@ -304,6 +306,8 @@ static void source_open(struct op *op)
     const struct source_spec *spec = subtask->spec = op->spec;
     subtask->table = operator_table(op, &(struct table_options){.name = "splits"});
     ids_open(op, subtask);
+    if (spec->request.sends_changes)
+        mirror_open(op, subtask);
     subtask->emitter = emitter_new(&spec->scan, &spec->settings);
     predecoding_open(&subtask->predecoding, spec, op->stage->parallelism);
     subtask->resting_ms = TIME_MIN;
@@ -312,6 +316,13 @@ static void source_open(struct op *op)
         if (spec->parts[p].format)
             subtask->decoders[p] = decoder_new(spec->parts[p].format, spec->parts[p].plan);
     }
+}
+
+static void source_restored(struct op *op)
+{
+    struct source_subtask *subtask = op->state;
+    if (subtask->mirror)
+        mirror_restored(subtask);
 }
 
 /* At the end of the input too, since a decoder then reports the columns that it never met. */
@@ -330,6 +341,8 @@ static void source_close(struct op *op)
     predecoding_close(&subtask->predecoding);
     free_decoders(op);
     chunk_free(subtask->chunk);
+    if (subtask->mirror)
+        mirror_close(subtask);
 }
 
 bool source_watermark_holder(const struct op *op, struct bytes *name)
@@ -357,6 +370,7 @@ bool source_furthest_watermark(const struct op *op, int64_t *watermark_ms)
 const struct operator_class SOURCE_OPERATOR = {
     .state_size = sizeof(struct source_subtask),
     .open = source_open,
+    .restored = source_restored,
     .start = source_start,
     .poll = source_poll,
     .help = predecoding_help,

@@ -59,6 +59,7 @@ enum chunk_kind {
     CHUNK_MESSAGES,
     CHUNK_ROWS,
     CHUNK_BLOCK,
+    CHUNK_CHANGES,
     CHUNK_ADD, /* this and the rest are signals */
     CHUNK_TAG,
     CHUNK_ORIGIN,
@@ -201,6 +202,7 @@ struct source_subtask {
     const struct source_spec *spec;
     struct table *table;
     struct table *ids;      /* each holds the offset at which it was last seen; or NULL */
+    struct mirror *mirror;  /* or NULL */
     counter settled_offset; /* the service writes it */
     struct lane *lane;
     struct emitter emitter;
@@ -258,4 +260,5 @@ void decode_end_bytes(struct source_subtask *subtask);
 struct decoded decode_bytes(struct op *op, struct source_subtask *subtask, uint32_t wanted_rows);
 struct decoded decode_block(struct op *op, struct source_subtask *subtask, uint32_t wanted_rows);
 struct decoded decode_rows(struct op *op, struct source_subtask *subtask, uint32_t wanted_rows);
+struct decoded decode_changes(struct op *op, struct source_subtask *subtask, uint32_t wanted_rows);
 struct decoded decode_messages(struct op *op, struct source_subtask *subtask);

@@ -281,10 +281,21 @@ static void finish(struct planner *planner, struct step *scan)
 /* A change event's old row comes with the metadata of the change, not with what it once had. */
 static void check_metadata(struct planner *planner, const struct step *scan, struct demand demand)
 {
-    const struct source *source = scan->own;
+    struct source *source = scan->own;
     const struct table_definition *table = &source->table->definition;
+    source->spec.feeds_state = true;
+    source->spec.retracts_with_own_time |=
+        computes_time(source->table) && demand.exact[step_width(scan) - 1];
     for (uint32_t m = 0; m < table->metadata_count; m++) {
-        if (demand.exact[table->physical->field_count + m] &&
+        bool is_exact = demand.exact[table->physical->field_count + m];
+        source->spec.retracts_with_own_time |= is_exact && IS_ANY(table->metadata[m].key, "op_ts");
+        if (is_exact && IS_ANY(table->metadata[m].key, "row_kind"))
+            refuse_retractions(planner,
+                               arena_printf(planner->arena,
+                                            "column '%s' is the kind of each change",
+                                            table->metadata[m].name),
+                               scan, "send it straight to a sink");
+        if (is_exact &&
             IS_ANY(table->metadata[m].key, "offset", "timestamp", "value.ingestion-timestamp",
                    "value.source.timestamp", "value.source.properties"))
             refuse_retractions(planner,
@@ -314,6 +325,15 @@ static void identify(struct meaning *meaning, const struct step *scan)
     const char *name = source->table->definition.name;
     identity_add_name(meaning->arena, &scan->node->identity.sources, name);
     bytes_printf(&meaning->text, "Source %s: %s", name, source->traits.meaning);
+    const struct scan_spec *spec = &source->spec;
+    for (uint32_t p = 0; source->traits.keeps_rows && p < spec->path_count; p++) {
+        const struct field *field = &spec->row.input->fields[p];
+        if (spec->paths[p].indexes[0] < spec->table->physical->field_count)
+            bytes_printf(&meaning->text, "%s %s %s", p ? "," : "; keeps", field->name,
+                         type_name(meaning->arena, field->type));
+    }
+    if (source->traits.keeps_rows && scan_reads_metadata(spec, "op_ts"))
+        bytes_append_text(&meaning->text, "; with op_ts");
 }
 
 static const char *explain(struct arena *arena, const struct step *step, const char *const *names)
@@ -395,7 +415,7 @@ bool step_follows_instants(struct planner *planner, const struct step *step)
 static void allow_for_repeats(struct planner *planner, struct source *source)
 {
     const struct table_definition *table = &source->table->definition;
-    if (source->traits.changelog != CHANGELOG_RETRACT ||
+    if (source->traits.changelog != CHANGELOG_RETRACT || source->traits.keeps_rows ||
         !(table->primary_key.count || source->settings.cdc_events_duplicate))
         return;
     source->traits.changelog = CHANGELOG_UPSERT;

@@ -6,15 +6,7 @@
 #include "dataplane/memory.h"
 #include "operators/connectors/common/secret.h"
 #include "operators/connectors/jdbc/postgres/postgres.h"
-
-#define COPY_PIECE_BYTES ((size_t)256 * 1024)
-
-struct connection {
-    PGconn *handle;
-    bool is_logged_in, awaits_settings;
-    short events;
-    PGresult *result; /* a pipeline's last, which the session's row points into */
-};
+#include "operators/connectors/jdbc/statement.h"
 
 /* The keepalives end a connection whose other end has vanished within about a minute. */
 static const struct jdbc_parameter DEFAULTS[] = {
@@ -29,7 +21,7 @@ static const struct jdbc_parameter DEFAULTS[] = {
 /* The two timeouts free the marker's row if a client vanishes, and make a long wait for a lock a
  * line in the log. A stronger synchronous_commit than `off` is the administrator's choice. */
 static const char SETTINGS[] =
-    "SELECT pg_catalog.set_config(name, value, true) FROM (VALUES ('TimeZone', $5), "
+    "SELECT pg_catalog.set_config(name, value, $6) FROM (VALUES ('TimeZone', $5), "
     "('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('bytea_output', 'hex'), "
     "('extra_float_digits', '3'), ('array_nulls', 'on'), ('lock_timeout', '10s'), "
     "('idle_in_transaction_session_timeout', '1min'), "
@@ -61,7 +53,7 @@ static const char *const SET_UP_WRONGLY[] = {"authentication failed",
                                              "channel_binding value",
                                              NULL};
 
-static struct connection *state_of(const struct jdbc_session *session)
+static struct postgres_state *state_of(const struct jdbc_session *session)
 {
     return session->connection;
 }
@@ -117,7 +109,8 @@ static bool fail_connection(const struct jdbc_session *session, struct error *er
         return error_set(error, "the server wants a password; set the option 'password'");
     if ((state && is_among(state, LOGIN_REFUSED)) ||
         (is_logging_in && has_any(message, SET_UP_WRONGLY)))
-        return error_set(error, "%.*s; check 'url', 'username' and 'password'", size, reason);
+        return error_set(error, "%.*s; check %s, 'username' and 'password'", size, reason,
+                         session->server->address_option);
     return error_set_transient(error, "%.*s", size, size ? reason : "the connection was lost");
 }
 
@@ -127,8 +120,7 @@ static bool field_is(const PGresult *result, int field, const char *wanted)
     return text && strcmp(text, wanted) == 0;
 }
 
-/* Sets the error from a result, or from the connection if that is NULL. Returns false. */
-static bool fail(struct jdbc_session *session, const PGresult *result, struct error *error)
+bool postgres_fail(struct jdbc_session *session, const PGresult *result, struct error *error)
 {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     /* A row that a policy refuses has the state of a missing right. */
@@ -154,12 +146,11 @@ static bool fail(struct jdbc_session *session, const PGresult *result, struct er
 
 static void client_close(struct jdbc_session *session)
 {
-    struct connection *connection = state_of(session);
+    struct postgres_state *connection = state_of(session);
     PQclear(connection->result);
+    PQfreemem(connection->line);
     PQfinish(connection->handle);
     free(connection);
-    free(session->row.fields);
-    session->row = (struct jdbc_rows){0};
 }
 
 static struct pollfd client_socket(const struct jdbc_session *session)
@@ -172,7 +163,7 @@ static bool client_exchange(struct jdbc_session *session, struct error *error)
     int unsent = PQflush(postgres_connection(session));
     state_of(session)->events = unsent ? POLLIN | POLLOUT : POLLIN;
     return (unsent >= 0 && PQconsumeInput(postgres_connection(session))) ||
-           fail(session, NULL, error);
+           postgres_fail(session, NULL, error);
 }
 
 static bool begin_connecting(struct jdbc_session *session, struct error *error)
@@ -182,6 +173,7 @@ static bool begin_connecting(struct jdbc_session *session, struct error *error)
     /* libpq passes over a NULL, so while the file cannot be read, the first password stands. */
     const struct jdbc_parameter last[] = {
         {"dbname", server->database},
+        {"replication", session->replicates ? "database" : NULL},
         {"host", server->addresses[session->address].host},
         {"port", server->addresses[session->address].port},
         {"password", server->password
@@ -200,8 +192,9 @@ static bool begin_connecting(struct jdbc_session *session, struct error *error)
         keywords[i] = parameter.keyword;
         values[i] = parameter.value;
     }
-    struct connection *connection = session->connection = NEW(struct connection, 1);
-    *connection = (struct connection){PQconnectStartParams(keywords, values, 0), .events = POLLOUT};
+    struct postgres_state *connection = session->connection = NEW(struct postgres_state, 1);
+    *connection =
+        (struct postgres_state){PQconnectStartParams(keywords, values, 0), .events = POLLOUT};
     arena_free(&arena);
     if (PQstatus(connection->handle) == CONNECTION_BAD)
         return fail_connection(session, error);
@@ -235,7 +228,7 @@ static bool continue_probing(struct jdbc_session *session, struct error *error)
         if (!result)
             session->is_ready = true;
         else if (PQresultStatus(result) != PGRES_TUPLES_OK)
-            ok = fail(session, result, error);
+            ok = postgres_fail(session, result, error);
         else
             session->is_read_only = strcmp(PQgetvalue(result, 0, 0), "on") == 0;
         PQclear(result);
@@ -263,16 +256,41 @@ static const char *zone_setting(struct arena *arena, const struct zone *zone)
                         minutes % 60, east > 0 ? '-' : '+', minutes / 60, minutes % 60);
 }
 
-static int send_settings(const struct jdbc_session *session)
+void postgres_append_literal(struct bytes *out, struct slice text, bool is_number UNUSED)
+{
+    static const char LETTERS[256] = {['\\'] = '\\'};
+    bytes_append_text(out, text.data ? "E'" : "NULL");
+    size_t start = out->size;
+    for (size_t i = 0; i < text.size; i++)
+        bytes_append(out, text.data[i] == '\'' ? "''" : &text.data[i], 1 + (text.data[i] == '\''));
+    jdbc_escape(out, start, LETTERS);
+    bytes_append_text(out, text.data ? "'" : "");
+}
+
+void postgres_append_settings(struct bytes *sql, const struct jdbc_session *session)
 {
     struct arena arena = {0};
-    const char *parameters[] = {
+    const char *texts[] = {
         arena_printf(&arena, "%" PRId64, MIN(session->statement_timeout_ms, INT32_MAX)),
-        session->server->search_path, session->keeps_order ? "off" : NULL,
-        session->keeps_order ? "0" : NULL, zone_setting(&arena, session->zone)};
-    int sent = PQsendQueryParams(postgres_connection(session), SETTINGS, COUNT_OF(parameters), NULL,
-                                 parameters, NULL, NULL, 0);
+        session->server->search_path,
+        session->keeps_order ? "off" : NULL,
+        session->keeps_order ? "0" : NULL,
+        zone_setting(&arena, session->zone),
+        session->replicates ? "false" : "true"};
+    struct slice parameters[COUNT_OF(texts)];
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        parameters[i] = texts[i] ? slice_of(texts[i]) : (struct slice){0};
+    jdbc_fill(sql, SETTINGS, parameters, COUNT_OF(parameters), postgres_append_literal);
     arena_free(&arena);
+}
+
+static int send_settings(const struct jdbc_session *session)
+{
+    struct bytes sql = {0};
+    postgres_append_settings(&sql, session);
+    int sent = PQsendQueryParams(postgres_connection(session), bytes_text(&sql), 0, NULL, NULL,
+                                 NULL, NULL, 0);
+    bytes_free(&sql);
     return sent;
 }
 
@@ -284,23 +302,27 @@ static bool client_prepare(struct jdbc_session *session, const char *sql, struct
     session->is_in_pipeline = state_of(session)->awaits_settings = true;
     return (PQenterPipelineMode(handle) && send_settings(session) &&
             PQsendPrepare(handle, "", sql, 0, NULL)) ||
-           fail(session, NULL, error);
+           postgres_fail(session, NULL, error);
 }
 
 /* Without the flush, an answer would wait for the rest of the pipeline. */
-static bool client_execute(struct jdbc_session *session, const char *const *parameters,
+static bool client_execute(struct jdbc_session *session, const struct slice *parameters,
                            uint32_t count, struct error *error)
 {
     PGconn *handle = postgres_connection(session);
-    return (PQsendQueryPrepared(handle, "", (int)count, parameters, NULL, NULL, 0) &&
-            PQsendFlushRequest(handle)) ||
-           fail(session, NULL, error);
+    const char **texts = NEW(const char *, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        texts[i] = parameters[i].data;
+    bool sent = PQsendQueryPrepared(handle, "", (int)count, texts, NULL, NULL, 0) &&
+                PQsendFlushRequest(handle);
+    free(texts);
+    return sent || postgres_fail(session, NULL, error);
 }
 
 static bool client_send(struct jdbc_session *session, struct error *error)
 {
     if (!PQpipelineSync(postgres_connection(session)))
-        return fail(session, NULL, error);
+        return postgres_fail(session, NULL, error);
     if (PQflush(postgres_connection(session)))
         state_of(session)->events |= POLLOUT;
     return true;
@@ -322,14 +344,16 @@ static bool client_has_reply(const struct jdbc_session *session)
 /* A failure to prepare the statement counts as that of its first execution. */
 static enum jdbc_reply client_take(struct jdbc_session *session, struct error *error)
 {
-    struct connection *connection = state_of(session);
+    struct postgres_state *connection = state_of(session);
+    if (connection->is_streaming)
+        return postgres_take_streamed(session, error);
     while (client_has_reply(session)) {
         PQclear(connection->result);
         const PGresult *result = connection->result = PQgetResult(connection->handle);
         if (!result) {
             /* Between two statements. */
             if (PQstatus(connection->handle) != CONNECTION_OK) {
-                fail(session, NULL, error);
+                postgres_fail(session, NULL, error);
                 return JDBC_BROKEN;
             }
             PQsetSingleRowMode(connection->handle);
@@ -339,16 +363,12 @@ static enum jdbc_reply client_take(struct jdbc_session *session, struct error *e
             connection->awaits_settings = false;
             if (PQresultStatus(result) == PGRES_TUPLES_OK)
                 continue;
-            fail(session, result, error);
+            postgres_fail(session, result, error);
             return JDBC_BROKEN;
         }
         switch (PQresultStatus(result)) {
         case PGRES_SINGLE_TUPLE:
-            if (session->row.width != (uint32_t)PQnfields(result)) {
-                uint32_t width = (uint32_t)PQnfields(result);
-                free(session->row.fields);
-                session->row = (struct jdbc_rows){1, width, NEW(struct value, width)};
-            }
+            jdbc_session_size_row(session, (uint32_t)PQnfields(result));
             read_row(result, 0, session->row.width, session->row.fields);
             return JDBC_ROW;
         case PGRES_TUPLES_OK:
@@ -361,7 +381,7 @@ static enum jdbc_reply client_take(struct jdbc_session *session, struct error *e
             session->is_in_pipeline = false;
             return JDBC_END;
         default:
-            fail(session, result, error);
+            postgres_fail(session, result, error);
             return JDBC_FAILED;
         }
     }
@@ -386,11 +406,11 @@ const PGresult *postgres_await(struct jdbc_session *session, int was_sent, struc
     const PGresult *last = NULL, *failure = NULL;
     struct error lost = {0};
     if (!was_sent)
-        fail(session, NULL, &lost);
+        postgres_fail(session, NULL, &lost);
     for (PGresult *result; was_sent && await_next(session, &result, &lost) && result;) {
         arena_defer(arena, clear_result, result);
         last = result;
-        if (PQresultStatus(result) == PGRES_COPY_IN)
+        if (PQresultStatus(result) == PGRES_COPY_IN || PQresultStatus(result) == PGRES_COPY_BOTH)
             break;
         if (PQresultStatus(result) == PGRES_FATAL_ERROR && !failure)
             failure = result;
@@ -398,7 +418,7 @@ const PGresult *postgres_await(struct jdbc_session *session, int was_sent, struc
     if (error_is_set(&lost))
         error_set_transient(error, "%s", lost.text);
     else if (failure || !last)
-        fail(session, failure, error);
+        postgres_fail(session, failure, error);
     return error_is_set(&lost) || failure ? NULL : last;
 }
 
@@ -431,30 +451,6 @@ static bool client_begin(struct jdbc_session *session, struct error *error)
     return ok;
 }
 
-static bool flush(struct jdbc_session *session, struct error *error)
-{
-    while (client_exchange(session, error)) {
-        if (!(state_of(session)->events & POLLOUT))
-            return true;
-        if (!jdbc_session_wait(session, error))
-            break;
-    }
-    return false;
-}
-
-bool postgres_copy(struct jdbc_session *session, struct arena *arena, const char *sql,
-                   struct slice data, struct error *error)
-{
-    PGconn *connection = postgres_connection(session);
-    bool ok = jdbc_session_run(session, sql, error);
-    for (size_t at = 0; ok && at < data.size; at += COPY_PIECE_BYTES) {
-        int size = (int)MIN(data.size - at, COPY_PIECE_BYTES);
-        ok = PQputCopyData(connection, data.data + at, size) == 1 ? flush(session, error)
-                                                                  : fail(session, NULL, error);
-    }
-    return ok && postgres_await(session, PQputCopyEnd(connection, NULL) == 1, arena, error);
-}
-
 const struct jdbc_client POSTGRES_CLIENT = {
     .connect = client_connect,
     .close = client_close,
@@ -463,6 +459,7 @@ const struct jdbc_client POSTGRES_CLIENT = {
     .prepare = client_prepare,
     .execute = client_execute,
     .send = client_send,
+    .stream = postgres_stream,
     .take = client_take,
     .has_reply = client_has_reply,
     .begin = client_begin,

@@ -13,7 +13,7 @@ static const char FIND_INDEX[] =
     "AND key @> $2::int2[] AND key <@ $2::int2[]";
 
 /* The recursion looks through domains to their base types. COPY refuses a view and row-level
- * security, and passes over rules. */
+ * security, and passes over rules. The key is the one by which the log names a row. */
 static const char DESCRIBE[] =
     "WITH RECURSIVE a (relation, number, name, type, modifier) AS ("
     " SELECT attrelid, attnum, attname, atttypid, atttypmod FROM pg_catalog.pg_attribute"
@@ -25,15 +25,29 @@ static const char DESCRIBE[] =
     " pg_catalog.format_type(type, CASE WHEN typcategory IN ('N', 'D', 'T') THEN modifier"
     " ELSE -1 END), typcategory = 'N',"
     " 'pg_catalog.timestamptz'::pg_catalog.regtype IN (type, typelem), relkind = 'v',"
-    " NOT relhasrules AND NOT pg_catalog.row_security_active(c.oid) "
+    " NOT relhasrules AND NOT pg_catalog.row_security_active(c.oid),"
+    " pg_catalog.quote_ident(name), pg_catalog.format_type(type, modifier), '', '',"
+    " coalesce(pg_catalog.array_position(key, number), 0), attnotnull "
     "FROM a JOIN pg_catalog.pg_type t ON t.oid = type AND typtype <> 'd'"
     " JOIN pg_catalog.pg_class c ON c.oid = relation"
-    " JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace ORDER BY number";
+    " JOIN pg_catalog.pg_attribute ON attrelid = relation AND attnum = number"
+    " JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
+    " LEFT JOIN LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_catalog.pg_index"
+    " WHERE indrelid = relation AND (indisreplident OR indisprimary)"
+    " ORDER BY indisreplident DESC LIMIT 1) k (key) ON true ORDER BY number";
+
+static const char *const *split_name(struct arena *arena, const char *name)
+{
+    const char *parameters[] = {name, NULL};
+    return arena_copy(arena, parameters, sizeof parameters);
+}
 
 /* A number is compared as what it is, so one that the column could not hold just finds no row. */
-static void append_parameter(struct bytes *sql, uint32_t number, const struct type *numeric)
+static void append_comparison(struct bytes *sql, const struct jdbc_column *column,
+                              const char *operator, uint32_t number, const struct type *declared)
 {
-    bytes_printf(sql, "$%u", number);
+    const struct type *numeric = column->is_numeric ? declared : NULL;
+    bytes_printf(sql, "%s %s $%u", column->quoted, operator, number);
     if (numeric && type_is_integer(numeric))
         bytes_append_text(sql, "::bigint");
     else if (numeric && numeric->kind == TYPE_DECIMAL)
@@ -133,16 +147,7 @@ static bool insert_lines(const struct jdbc_applier *applier, struct arena *arena
 {
     if (copies(applier))
         return postgres_copy(applier->session, arena, applier->insert, lines, error);
-    const char **rows = NULL;
-    size_t count = 0;
-    struct bytes fields = {0};
-    while (lines.size) {
-        fields.size = 0;
-        jdbc_line_to_fields(&fields, jdbc_record_take(&applier->layout, &lines));
-        *ARENA_APPEND(arena, rows, count) = arena_copy(arena, fields.data, fields.size);
-    }
-    bytes_free(&fields);
-    return write_changes(applier, arena, false, rows, count, error);
+    return jdbc_applier_insert_as_changes(applier, arena, lines, error);
 }
 
 static bool check_index(const struct jdbc_applier *applier, struct arena *arena,
@@ -178,8 +183,12 @@ static bool check_writes(const struct jdbc_applier *applier, struct arena *arena
 }
 
 const struct jdbc_dialect POSTGRES_DIALECT = {
+    .split_name = split_name,
     .describe = DESCRIBE,
-    .append_parameter = append_parameter,
+    .append_comparison = append_comparison,
+    .compares_rows = true,
+    .no_column = "",
+    .commit = "COMMIT",
     .plan_writes = plan_writes,
     .check_writes = check_writes,
     .insert_lines = insert_lines,

@@ -1,0 +1,24 @@
+"""mysql-cdc and the jdbc connector, against a real MariaDB."""
+
+from tests.support import binlog_cases, capture_cases, jdbc_cases
+from tests.support.databases import DatabaseTest, MariaDB
+
+
+class Base(DatabaseTest):
+    SERVER = MariaDB
+
+
+class ExactlyOnceTest(capture_cases.ExactlyOnceCases, Base):
+    pass
+
+
+class TableTest(binlog_cases.TableCases, Base):
+    pass
+
+
+class PositionTest(binlog_cases.PositionCases, Base):
+    pass
+
+
+class JdbcTest(jdbc_cases.JdbcCases, Base):
+    pass
