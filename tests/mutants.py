@@ -271,6 +271,27 @@ LAKE_MUTANTS = {
         "part->held_bytes = held_bytes;",
     ),
 }
+MIRROR = "operators/connectors/source/mirror.c"
+MIRROR_MUTANTS = {
+    f"{CONTROL}-to-the-mirror": (MIRROR,),
+    "a-deletion-outlasts-the-pass": (MIRROR, "!row.lacks && !state->is_in_pass", "!row.lacks"),
+    "the-log-beats-the-scan": (
+        MIRROR,
+        "if (entry && old.state.pass ==",
+        "if (old.lacks && old.state.pass ==",
+    ),
+    "a-moved-row-waits-for-the-next-pass": (
+        MIRROR,
+        "!old.lacks || old.state.has_moved",
+        "!old.lacks",
+    ),
+    "a-value-from-before-the-pass-is-doubted": (
+        MIRROR,
+        "!is_current && state_of",
+        "false && state_of",
+    ),
+    "a-restore-wants-its-passes": (MIRROR, "!is_whole && !state->is_in_pass", "false"),
+}
 # What a mutant is linked into, by its suffix in scripts/make/simulate.mk.
 KINDS = {
     "protocol": MUTANTS,
@@ -280,6 +301,7 @@ KINDS = {
     "predecode_test": PREDECODE_MUTANTS,
     "lake_test": LAKE_MUTANTS,
     "store_test": STORE_MUTANTS,
+    "changes_test": MIRROR_MUTANTS,
 }
 ALL = {name: edits for mutants in KINDS.values() for name, edits in mutants.items()}
 

@@ -112,18 +112,6 @@ bool connector_infer_columns(struct arena *arena, const struct table_definition 
     return table_blame(table, error);
 }
 
-bool scan_reads_metadata(const struct scan_spec *scan, const char *key)
-{
-    uint32_t physical_count = scan->table->physical->field_count;
-    for (uint32_t p = 0; p < scan->path_count; p++) {
-        uint32_t column = scan->paths[p].indexes[0];
-        if (column >= physical_count &&
-            strcmp(scan->table->metadata[column - physical_count].key, key) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool connector_describe_source(struct arena *arena, const struct table_definition *table,
                                const struct connector_settings *settings,
                                struct table_traits *traits, struct error *error)

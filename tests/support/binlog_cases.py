@@ -10,7 +10,6 @@ import time
 from tests.generated.values import seeds
 from tests.support import capture_cases
 from tests.support.capture_cases import PAIRS
-from tests.support.databases import changes
 
 
 def random_double(chance):
@@ -165,10 +164,12 @@ class TableCases(capture_cases.TableCases):
     def test_random_values_read_from_the_log_as_the_server_prints_them(self):
         for seed in seeds(3):
             with self.subTest(seed=seed):
-                self.compare_with_the_server(random.Random(seed), f"u{seed}")
+                self.compare_with_the_server(random.Random(seed), f"u{seed}", False)
+                self.compare_with_the_server(random.Random(seed), f"w{seed}", True)
 
-    def compare_with_the_server(self, chance, name):
+    def compare_with_the_server(self, chance, name, is_typed):
         columns = random_columns(chance, self.db.name == "mariadb")
+        columns = [c for c in columns if not (is_typed and c[0].startswith("TIME("))]
         are_bytes = [bool(re.search("BINARY|BLOB|POINT", kind)) for kind, _ in columns]
         declared = "k INT, " + ", ".join(
             f"c{i} {'BYTES' if b else 'STRING'}" for i, b in enumerate(are_bytes)
@@ -180,8 +181,10 @@ class TableCases(capture_cases.TableCases):
         self.db.run(f"""CREATE TABLE {name} (k INT PRIMARY KEY, {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))});
             INSERT INTO {name} VALUES {", ".join(f"({k}, {row})" for k, row in enumerate(rows))}""")
         output = f"o{name}"
+        sink = f"'connector' = 'filesystem', 'path' = '{output}', 'format' = 'debezium-json'"
+        source = self.db.capture(name, "" if is_typed else declared)
         job = self.launch(
-            f"{self.db.capture(name, declared)} {changes(output, declared)} INSERT INTO {output} SELECT * FROM {name}",
+            f"{source} CREATE TABLE o WITH ({sink}) AS SELECT * FROM {name}",
             "--fresh",
         )
         self.wait_on(job, lambda: len(self.lines(output)) == 100, "the snapshot came")

@@ -292,6 +292,12 @@ class TableCases:
         self.db.run("UPDATE u SET v = -v, s = s; UPDATE u SET k = UPPER(k) WHERE v < -20")
         self.wait_to_equal(job, rest="u")
 
+    def test_whole_numbers_are_chunked_across_gaps_and_up_to_their_limit(self):
+        starts = (-(2**31), 1000, 2**31 - 101)
+        for start in starts:
+            self.db.run(f"INSERT INTO t SELECT {start} + n, n FROM {self.db.numbers(100)}")
+        self.follow(options=SMALL_CHUNKS)
+
     def test_a_snapshot_alone_ends_and_a_catalog_needs_no_ddl(self):
         self.db.run("CREATE TABLE sums (k INT PRIMARY KEY, total BIGINT)")
         database, prefix = (

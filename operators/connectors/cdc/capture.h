@@ -71,6 +71,7 @@ struct captured {
     enum { PASS_NONE, PASS_WAITING, PASS_SETTLING, PASS_SCANNING } pass_state;
     struct bytes done_to, taken_to; /* keys, as fields; empty for the table's start */
     bool is_splitting, is_all_taken;
+    int64_t stride; /* of a whole-number key that has few gaps: about what a chunk spans; or zero */
 };
 
 /* The column of each of a row's texts: the key's, and then those that the job reads. */
@@ -107,6 +108,12 @@ struct capture {
     int64_t marked_ns, measured_ns;
     struct bytes key, old_key, fields, old_fields, note;
 };
+
+/* Of a column that the job reads. */
+static inline const struct field *capture_field(const struct capture *capture, uint32_t column)
+{
+    return &capture->config->table->physical->fields[capture->config->columns.indexes[column]];
+}
 
 /* One kind of database. An error is transient if connecting again may clear it. The functions that
  * take an error may wait, but for `read`, and use the capture's `control`. */
@@ -197,6 +204,8 @@ void table_send_note(struct capture *capture, struct captured *table, enum chang
 /* Without snapshots, it does nothing. One that is ahead of the log passes over what lies between.
  */
 void table_begin_pass(struct capture *capture, struct captured *table, bool is_ahead);
+/* Begins the pass that the source wants, if any. */
+void tables_grant_pass(struct capture *capture);
 void table_end_pass(struct capture *capture, struct captured *table);
 /* It counts itself as that change of the current event. */
 void table_truncate(struct capture *capture, struct captured *table, uint32_t place,
@@ -209,6 +218,8 @@ bool table_refuse_column(const struct captured *table, const char *column, const
 struct row_texts {
     struct value *texts;
     bool *lacks; /* or NULL */
+    /* Or NULL. Where it is true, a column has its value already, in place of its text. */
+    const bool *are_values;
 };
 
 void capture_send_found(struct capture *capture, const struct captured *table, struct value *texts);

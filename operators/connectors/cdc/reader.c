@@ -129,14 +129,6 @@ static bool attempt_connect(void *context, struct error *error)
     return capture->is_connected;
 }
 
-static void grant_wanted_pass(struct capture *capture)
-{
-    uint32_t index, pass;
-    if (source_wants_pass(capture->source, &index, &pass) && capture->tables[index]->pass == pass &&
-        !capture->tables[index]->pass_state)
-        table_begin_pass(capture, capture->tables[index], false);
-}
-
 static bool follow_log(struct capture *capture, bool *moved, struct error *error)
 {
     const struct log_class *class = capture->class;
@@ -147,7 +139,7 @@ static bool follow_log(struct capture *capture, bool *moved, struct error *error
         return false;
     if (!source_has_room(capture->source, 0))
         return true;
-    grant_wanted_pass(capture);
+    tables_grant_pass(capture);
     uint64_t sent_before = capture->sent_serial;
     if (!class->read(capture, moved, error))
         return false;

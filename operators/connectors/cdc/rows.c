@@ -1,26 +1,41 @@
 /* From the database's text to changes. A key is its columns' text, as fields. */
 #include "operators/connectors/cdc/capture.h"
 #include "operators/connectors/jdbc/records.h"
+#include "operators/expression/value.h"
+
+/* It reads the value as it was written, a word at a time: see column_get. */
+static ALWAYS_INLINE void append_field(struct bytes *out, enum layout layout,
+                                       const struct value *value)
+{
+    int64_t low = value->words[0], high = value->words[1];
+    __asm__("" : "+r"(low), "+r"(high));
+    field_append(out, layout, (struct value){.words = {low, high}, .null = value->null});
+}
 
 static struct slice write_key(struct bytes *key, const struct captured *table,
                               const struct value *texts)
 {
     key->size = 0;
     for (uint32_t k = 0; k < table->key_count; k++)
-        field_append(key, LAYOUT_BYTES, texts[k]);
+        append_field(key, LAYOUT_BYTES, &texts[k]);
     return bytes_slice(key);
 }
 
-/* As a line of COPY's text format. */
-static void show_row(struct bytes *line, const struct value *texts, uint32_t count)
+/* Some of its texts, as a line of COPY's text format. */
+static void show_row(struct capture *capture, const struct captured *table, struct row_texts row,
+                     uint32_t first, uint32_t end, struct bytes *line)
 {
     line->size = 0;
-    for (uint32_t c = 0; c < count; c++) {
-        bytes_append_text(line, c ? "\t" : "");
+    for (uint32_t i = first; i < end; i++) {
+        bytes_append_text(line, i > first ? "\t" : "");
         size_t start = line->size;
-        bytes_append(line, texts[c].bytes.data, texts[c].null ? 0 : texts[c].bytes.size);
+        if (row.are_values && row.are_values[i])
+            value_write(line, capture_field(capture, i - table->key_count)->type, row.texts[i],
+                        NULL);
+        else if (!row.texts[i].null)
+            bytes_append(line, row.texts[i].bytes.data, row.texts[i].bytes.size);
         jdbc_escape_field(line, start);
-        bytes_append_text(line, texts[c].null ? "\\N" : "");
+        bytes_append_text(line, row.texts[i].null ? "\\N" : "");
     }
 }
 
@@ -29,26 +44,36 @@ static const char *write_fields(struct capture *capture, const struct captured *
                                 struct row_texts row, struct bytes *fields)
 {
     const struct capture_config *config = capture->config;
-    const char *fault = NULL;
+    const struct jdbc_driver *driver = capture->class->driver;
+    uint32_t end = table->key_count + config->columns.count;
     fields->size = 0;
     bytes_reserve(fields, 0);
-    for (uint32_t c = 0, at = table->key_count; !fault && c < config->columns.count; c++, at++) {
-        const struct field *field = &config->table->physical->fields[config->columns.indexes[c]];
+    for (uint32_t c = 0, i = table->key_count; i < end; c++, i++) {
+        const struct field *field = capture_field(capture, c);
+        const struct value *text = &row.texts[i], *known = text;
+        struct jdbc_clock clock = {config->zone, table->columns[c].is_zoned};
         struct value value = VALUE_NULL;
-        if (!row.lacks || !row.lacks[at])
-            fault = jdbc_field_read(capture->class->driver, row.texts[at], field,
-                                    (struct jdbc_clock){config->zone, table->columns[c].is_zoned},
-                                    &capture->row_arena, &value);
-        if (!fault)
-            field_append(fields, type_layout(field->type), value);
+        if (!row.are_values || !row.are_values[i]) {
+            known = &value;
+            bool is_read = (row.lacks && row.lacks[i]) ||
+                           (!text->null &&
+                            driver->values->read(text->bytes, field->type, &clock,
+                                                 &capture->row_arena, &value) &&
+                            !value.null);
+            const char *fault =
+                is_read ? NULL
+                        : jdbc_field_read(driver, *text, field, clock, &capture->row_arena, &value);
+            if (UNLIKELY(fault)) {
+                show_row(capture, table, row, table->key_count, end, fields);
+                return fault;
+            }
+        }
+        append_field(fields, type_layout(field->type), known);
     }
-    if (UNLIKELY(fields->size > config->settings.record_limit_bytes)) {
-        show_row(fields, row.texts, table->key_count);
-        return "the row is longer than limits.record-size; raise that";
-    }
-    if (fault)
-        show_row(fields, row.texts + table->key_count, config->columns.count);
-    return fault;
+    if (LIKELY(fields->size <= config->settings.record_limit_bytes))
+        return NULL;
+    show_row(capture, table, row, 0, table->key_count, fields);
+    return "the row is longer than limits.record-size; raise that";
 }
 
 static void send_change(struct capture *capture, const struct source_change *change)

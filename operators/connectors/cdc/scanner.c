@@ -14,9 +14,13 @@
 #include "dataplane/memory.h"
 #include "operators/connectors/cdc/capture.h"
 #include "operators/connectors/jdbc/statement.h"
+#include "operators/expression/number.h"
+#include "operators/text/text.h"
 
 /* So that one finds the next chunk's end while another reads. */
 #define LEAST_READERS 2
+/* Whole numbers with so few gaps need no query for the next chunk's end, until one is sparse. */
+#define DENSE_SPAN 3
 #define SETTLE_POLL_NS (5 * NS_PER_MS)
 #define SETTLE_NOTICE_NS (5 * NS_PER_SECOND)
 
@@ -28,6 +32,7 @@ struct chunk_reader {
     enum chunk_state state;
     uint64_t serial;
     struct bytes from, to; /* keys; empty for the table's ends */
+    int64_t row_count;
     enum jdbc_reply held;
     uint64_t goal;
     int64_t goal_ns;
@@ -37,6 +42,7 @@ struct scanner {
     struct capture *capture;
     struct chunk_reader *readers;
     uint32_t reader_count;
+    int64_t chunk_rows;
     uint64_t serial;
     bool is_busy;
     int64_t settling_since_ns, settle_due_ns;
@@ -54,6 +60,8 @@ struct scanner *scanner_new(struct capture *capture)
     const struct stage *stage = source_stage(capture->source);
     struct scanner *scanner = ARENA_NEW(&capture->arena, struct scanner, 1);
     *scanner = (struct scanner){capture, .reader_count = MAX(stage->parallelism, LEAST_READERS)};
+    scanner->chunk_rows = options_integer(capture->config->table->options, capture->class->options,
+                                          "scan.incremental.snapshot.chunk.size");
     scanner->readers = ARENA_NEW(&capture->arena, struct chunk_reader, scanner->reader_count);
     for (uint32_t i = 0; i < scanner->reader_count; i++)
         scanner->readers[i].session = (struct jdbc_session){capture->server, stage};
@@ -83,6 +91,7 @@ void scanner_abandon(struct scanner *scanner, struct captured *table)
          i < (table ? table->index + 1 : capture->table_count); i++) {
         struct captured *each = capture->tables[i];
         assign(&each->taken_to, &each->done_to);
+        each->stride = 0;
         each->is_splitting = each->is_all_taken = false;
         each->pass_state = each->pass_state == PASS_SETTLING ? PASS_WAITING : each->pass_state;
     }
@@ -122,10 +131,7 @@ static bool send_query(struct scanner *scanner, struct chunk_reader *reader, str
         bytes_printf(&sql, "%s%s.%s", k ? ", " : " ORDER BY ", table->listed.quoted,
                      table->key[k].quoted);
     if (reader->state == CHUNK_SPLITTING)
-        bytes_printf(&sql, " LIMIT 1 OFFSET %" PRId64,
-                     options_integer(capture->config->table->options, capture->class->options,
-                                     "scan.incremental.snapshot.chunk.size") -
-                         1);
+        bytes_printf(&sql, " LIMIT 1 OFFSET %" PRId64, scanner->chunk_rows - 1);
     return jdbc_client(&reader->session)
         ->stream(&reader->session, arena_take(&capture->scratch, &sql).data, parameters, count,
                  error);
@@ -141,6 +147,27 @@ static bool open_chunk(struct scanner *scanner, struct chunk_reader *reader, str
     return send_query(scanner, reader, error);
 }
 
+static const struct type *key_type(struct capture *capture, const struct captured *table)
+{
+    return capture->class->driver->values->type_of(&capture->scratch, table->key);
+}
+
+static int64_t highest_of(struct capture *capture, const struct captured *table)
+{
+    return INT64_MAX >> (64 - (8 << (key_type(capture, table)->kind - TYPE_TINYINT)));
+}
+
+/* With room to add a stride. */
+static bool whole_number_of(struct capture *capture, const struct captured *table,
+                            const struct bytes *key, int64_t *number)
+{
+    struct value text;
+    if (table->key_count != 1 || !key->size || !type_is_integer(key_type(capture, table)))
+        return false;
+    field_read(key->data, LAYOUT_BYTES, &text);
+    return integer_parse(text.bytes, number) && *number > INT64_MIN / 2 && *number < INT64_MAX / 2;
+}
+
 /* Without an index, each chunk would read the whole table, so there is one. */
 static bool begin_chunk(struct scanner *scanner, struct chunk_reader *reader,
                         struct captured *table, struct error *error)
@@ -151,7 +178,17 @@ static bool begin_chunk(struct scanner *scanner, struct chunk_reader *reader,
     reader->to.size = 0;
     assign(&reader->from, &table->taken_to);
     table->is_splitting = true;
-    return (table->key_has_index ? send_query : open_chunk)(scanner, reader, error);
+    reader->row_count = 0;
+    int64_t from;
+    if (table->stride && whole_number_of(scanner->capture, table, &reader->from, &from) &&
+        from + table->stride <= highest_of(scanner->capture, table)) {
+        char text[NUMBER_TEXT_BYTES];
+        field_append(&reader->to, LAYOUT_BYTES,
+                     (struct value){
+                         .bytes = slice_between(text, integer_write(text, from + table->stride))});
+    }
+    return (table->key_has_index && !reader->to.size ? send_query : open_chunk)(scanner, reader,
+                                                                                error);
 }
 
 static void end_chunk(struct scanner *scanner, struct chunk_reader *done)
@@ -159,6 +196,8 @@ static void end_chunk(struct scanner *scanner, struct chunk_reader *done)
     struct captured *table = done->table;
     const struct chunk_reader *first = NULL;
     done->table = NULL;
+    if (done->row_count * DENSE_SPAN < scanner->chunk_rows)
+        table->stride = 0;
     for (const struct chunk_reader *reader = scanner->readers;
          reader < scanner->readers + scanner->reader_count; reader++) {
         if (reader->table == table && (!first || reader->serial < first->serial))
@@ -204,6 +243,11 @@ static bool take_end(struct scanner *scanner, struct chunk_reader *reader, enum 
 {
     for (uint32_t k = 0; reply == JDBC_ROW && k < reader->table->key_count; k++)
         field_append(&reader->to, LAYOUT_BYTES, reader->session.row.fields[k]);
+    int64_t from, to;
+    if (reply == JDBC_END &&
+        whole_number_of(scanner->capture, reader->table, &reader->from, &from) &&
+        whole_number_of(scanner->capture, reader->table, &reader->to, &to))
+        reader->table->stride = (to - from) / DENSE_SPAN <= scanner->chunk_rows ? to - from : 0;
     return reply != JDBC_END || open_chunk(scanner, reader, error);
 }
 
@@ -241,6 +285,7 @@ static bool advance(struct scanner *scanner, struct chunk_reader *reader, bool *
                                                  : take_end(scanner, reader, reply, error)))
                 return false;
         } else if (reply == JDBC_ROW) {
+            reader->row_count++;
             sent_bytes += take_row(capture, reader->table, &reader->session.row);
         } else if (reply == JDBC_END) {
             end_chunk(scanner, reader);

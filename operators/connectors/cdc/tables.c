@@ -112,14 +112,14 @@ struct captured *tables_find(const struct capture *capture, const char *identity
     return NULL;
 }
 
-static void begin_pass(struct capture *capture, struct captured *table)
+static void begin_pass(struct capture *capture, struct captured *table, enum change_kind kind)
 {
     table->pass++;
     table->swept_ms = clock_wall_ms();
     table->pass_state = PASS_WAITING;
     table->done_to.size = 0;
     scanner_abandon(capture->scanner, table);
-    table_send_note(capture, table, CHANGE_BEGIN_PASS);
+    table_send_note(capture, table, kind);
 }
 
 void table_begin_pass(struct capture *capture, struct captured *table, bool is_ahead)
@@ -130,7 +130,15 @@ void table_begin_pass(struct capture *capture, struct captured *table, bool is_a
     }
     if (is_ahead)
         table->passed_position = capture->listed_position;
-    begin_pass(capture, table);
+    begin_pass(capture, table, CHANGE_BEGIN_PASS);
+}
+
+void tables_grant_pass(struct capture *capture)
+{
+    uint32_t index, pass;
+    if (source_wants_pass(capture->source, &index, &pass) && capture->tables[index]->pass == pass &&
+        !capture->tables[index]->pass_state)
+        begin_pass(capture, capture->tables[index], CHANGE_REPEAT_PASS);
 }
 
 void table_end_pass(struct capture *capture, struct captured *table)
@@ -145,7 +153,7 @@ void table_end_pass(struct capture *capture, struct captured *table)
 void table_truncate(struct capture *capture, struct captured *table, uint32_t place,
                     int64_t time_ms)
 {
-    begin_pass(capture, table);
+    begin_pass(capture, table, CHANGE_BEGIN_PASS);
     capture_count(capture, place);
     table->swept_ms = time_ms;
     table_end_pass(capture, table);
@@ -373,7 +381,7 @@ static bool let_go(struct capture *capture, struct captured *table, struct error
                 capture->server->label, table->listed.schema, table->listed.name);
     table->is_gone = true;
     if (capture->config->mode != START_SNAPSHOT)
-        begin_pass(capture, table);
+        begin_pass(capture, table, CHANGE_BEGIN_PASS);
     scanner_abandon(capture->scanner, table);
     table_end_pass(capture, table);
     return true;

@@ -90,14 +90,15 @@ void jdbc_scalar_write(struct bytes *out, const struct type *type, struct value 
 
 /* The `take` functions move `text` past what they read. This one takes up to ten digits, which is
  * as many as an interval's hours have. Returns how many there were. */
-static int take_digits(struct slice *text, int64_t *number)
+static inline int take_digits(struct slice *text, int64_t *number)
 {
-    int count = 0;
-    for (*number = 0; count < 10 && text->size && is_digit(*text->data); count++) {
-        *number = *number * 10 + (*text->data++ - '0');
-        text->size--;
-    }
-    return count;
+    size_t count = 0;
+    int64_t value = 0;
+    for (; count < MIN(text->size, 10) && is_digit(text->data[count]); count++)
+        value = value * 10 + (text->data[count] - '0');
+    *text = text_after(*text, count);
+    *number = value;
+    return (int)count;
 }
 
 static bool take_clock(struct slice *text, int128 *micros)
@@ -128,33 +129,37 @@ static bool take_offset(struct slice *text, int64_t *seconds)
     return true;
 }
 
-/* A date or a timestamp, with an offset or without. A zoned column's is in UTC without one. */
-static bool read_dated(struct slice text, const struct type *type, const struct jdbc_clock *clock,
-                       struct value *value)
+/* Any year. Sets `is_zoned` if it has an offset, and is then in UTC. */
+static bool read_any_moment(struct slice text, struct moment *moment, bool *is_zoned)
 {
-    const struct zone *zone = clock->zone;
     int64_t year, month, day, offset = 0;
     int128 micros = 0;
     if (!take_digits(&text, &year) || year > 9999999 || !text_take(&text, "-") ||
         take_digits(&text, &month) != 2 || !text_take(&text, "-") || take_digits(&text, &day) != 2)
         return false;
-    bool is_bc = text_take(&text, " BC"), is_zoned = false;
+    bool is_bc = text_take(&text, " BC");
     if (!is_bc && text_take(&text, " ")) {
         if (!take_clock(&text, &micros) || micros >= MICROS_PER_DAY)
             return false;
-        is_zoned = take_offset(&text, &offset) || clock->is_zoned;
+        *is_zoned |= take_offset(&text, &offset);
         is_bc = text_take(&text, " BC");
     }
     struct date date = {(int32_t)(is_bc ? 1 - year : year), (int32_t)month, (int32_t)day};
     if (text.size || !date_is_valid(date))
         return false;
-    struct moment moment = {date_to_days(date) * SECONDS_PER_DAY +
-                                (int64_t)micros / MICROS_PER_SECOND - offset,
-                            (int32_t)((int64_t)micros % MICROS_PER_SECOND * 1000)};
-    if (is_zoned && type->kind != TYPE_TIMESTAMP_LTZ)
-        moment.seconds += zone_offset_at(zone, moment.seconds);
-    else if (!is_zoned && type->kind == TYPE_TIMESTAMP_LTZ)
-        moment.seconds = zone_to_utc(zone, moment.seconds);
+    *moment = (struct moment){date_to_days(date) * SECONDS_PER_DAY +
+                                  (int64_t)micros / MICROS_PER_SECOND - offset,
+                              (int32_t)((int64_t)micros % MICROS_PER_SECOND * 1000)};
+    return true;
+}
+
+bool jdbc_moment_read(struct moment moment, const struct type *type, struct jdbc_clock clock,
+                      struct value *value)
+{
+    if (clock.is_zoned && type->kind != TYPE_TIMESTAMP_LTZ)
+        moment.seconds += zone_offset_at(clock.zone, moment.seconds);
+    else if (!clock.is_zoned && type->kind == TYPE_TIMESTAMP_LTZ)
+        moment.seconds = zone_to_utc(clock.zone, moment.seconds);
     if (type->kind == TYPE_DATE) {
         value->i64 = moment.seconds / SECONDS_PER_DAY;
         return moment.seconds % SECONDS_PER_DAY == 0 && !moment.nanos;
@@ -164,6 +169,21 @@ static bool read_dated(struct slice text, const struct type *type, const struct 
         return false;
     *value = moment_to_value(type, moment);
     return true;
+}
+
+/* A date or a timestamp, with an offset or without. A zoned column's is in UTC without one. */
+static bool read_dated(struct slice text, const struct type *type, struct jdbc_clock clock,
+                       struct value *value)
+{
+    struct moment moment;
+    struct slice bare = text;
+    if (clock.is_zoned && text.size > strlen("+00") &&
+        text_is(text_after(text, text.size - strlen("+00")), "+00"))
+        bare.size -= strlen("+00");
+    bool is_plain = bare.size >= strlen("0000-00-00 00:00:00") &&
+                    bare.data[strlen("0000-00-00")] == ' ' && moment_parse(bare, &moment);
+    return (is_plain || read_any_moment(text, &moment, &clock.is_zoned)) &&
+           jdbc_moment_read(moment, type, clock, value);
 }
 
 static bool read_time(struct slice text, const struct type *type, struct value *value)
@@ -210,14 +230,15 @@ static bool read_interval(struct slice text, const struct type *type, struct val
 
 static bool read_integer(struct slice text, const struct type *type, struct value *value)
 {
+    int spare_bits = 64 - (8 << (type->kind - TYPE_TINYINT));
+    if (integer_parse(text, &value->i64))
+        return (int64_t)((uint64_t)value->i64 << spare_bits) >> spare_bits == value->i64;
     /* A numeric column may hold a whole number as "12.00". */
     const char *point = memchr(text.data, '.', text.size);
     while (point && text.data[text.size - 1] == '0')
         text.size--;
-    text.size -= point == text.data + text.size - 1;
-    int spare_bits = 64 - (8 << (type->kind - TYPE_TINYINT));
-    return integer_parse(text, &value->i64) &&
-           (int64_t)((uint64_t)value->i64 << spare_bits) >> spare_bits == value->i64;
+    return point && point == text.data + text.size - 1 &&
+           read_integer(slice_between(text.data, point), type, value);
 }
 
 bool jdbc_scalar_read(struct slice text, const struct type *type, const struct jdbc_clock *clock,
@@ -235,7 +256,7 @@ bool jdbc_scalar_read(struct slice text, const struct type *type, const struct j
     case TYPE_DATE:
     case TYPE_TIMESTAMP:
     case TYPE_TIMESTAMP_LTZ:
-        return read_dated(text, type, clock, value);
+        return read_dated(text, type, *clock, value);
     case TYPE_INTERVAL_MONTHS:
     case TYPE_INTERVAL_MILLIS:
         return read_interval(text, type, value);

@@ -9,6 +9,9 @@ void jdbc_scalar_write(struct bytes *out, const struct type *type, struct value 
 /* Not for a BOOLEAN. `value` starts zeroed. */
 bool jdbc_scalar_read(struct slice text, const struct type *type, const struct jdbc_clock *clock,
                       struct value *value);
+/* The same for a date or a timestamp that has been parsed. */
+bool jdbc_moment_read(struct moment moment, const struct type *type, struct jdbc_clock clock,
+                      struct value *value);
 
 /* A name of the database's for a type, and what weir takes it for. A list ends with a zeroed one.
  */

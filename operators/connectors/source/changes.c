@@ -41,6 +41,7 @@ void source_send_change(struct source *source, struct split *split,
     size_t size = sizeof header + header.key_size + header.old_key_size + header.fields_size +
                   header.lacks_size + header.old_fields_size + header.fault_size;
     char *out = mempcpy(bytes_reserve(&chunk->data, size), &header, sizeof header);
+    prefetch_ahead(out);
     out = put(put(put(put(out, table), change->key), old_table), change->old_key);
     put(put(put(put(out, change->fields), change->lacks), change->old_fields), fault);
     chunk->data.size += size;

@@ -24,6 +24,7 @@ enum change_kind {
     CHANGE_MARK,
     CHANGE_NOTE, /* this and the rest replace the table's note */
     CHANGE_BEGIN_PASS,
+    CHANGE_REPEAT_PASS, /* begins one that source_wants_pass: the values that are kept still hold */
     CHANGE_END_PASS,
 };
 

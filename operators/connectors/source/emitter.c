@@ -357,6 +357,18 @@ bool scan_read_options(const struct scan_spec *spec, struct connector_settings *
     return true;
 }
 
+bool scan_reads_metadata(const struct scan_spec *scan, const char *key)
+{
+    uint32_t physical_count = scan->table->physical->field_count;
+    for (uint32_t p = 0; p < scan->path_count; p++) {
+        uint32_t column = scan->paths[p].indexes[0];
+        if (column >= physical_count &&
+            strcmp(scan->table->metadata[column - physical_count].key, key) == 0)
+            return true;
+    }
+    return false;
+}
+
 const struct expr *scan_path_expr(const struct expr_context *context, const struct expr *column,
                                   struct field_path path, struct error *error)
 {

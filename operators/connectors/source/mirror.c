@@ -22,7 +22,9 @@ struct row_state {
 };
 
 struct table_state {
-    uint32_t pass, is_in_pass;
+    uint32_t pass;
+    uint16_t is_in_pass;
+    uint16_t doubts; /* the values of rows from before the pass */
 };
 
 struct mirrored {
@@ -307,7 +309,7 @@ static void complete(const struct applying *self, struct row *row, const struct 
         return;
     row->fields = merge(self, row, base->fields);
     char *lacks = arena_alloc(self->op->scratch, self->mirror->shape.count);
-    bool is_doubtful = !is_current && !moves, lacks_any = false;
+    bool is_doubtful = !is_current && state_of(self->table)->doubts, lacks_any = false;
     for (uint32_t c = 0; c < self->mirror->shape.count; c++)
         lacks_any |=
             (lacks[c] = (char)(row->lacks[c] && (is_doubtful || (base->lacks && base->lacks[c]))));
@@ -443,15 +445,16 @@ static void apply_note(const struct applying *self)
     struct mirrored *table = self->table;
     struct table_state state = table->entry ? *state_of(table) : (struct table_state){0};
     mirror->in_pass_count -= state.is_in_pass;
+    bool begins = change->kind == CHANGE_BEGIN_PASS || change->kind == CHANGE_REPEAT_PASS;
     if (change->kind != CHANGE_NOTE)
-        state.is_in_pass = change->kind == CHANGE_BEGIN_PASS;
+        state =
+            (struct table_state){state.pass + begins, begins, change->kind == CHANGE_BEGIN_PASS};
     mirror->in_pass_count += state.is_in_pass;
-    state.pass += change->kind == CHANGE_BEGIN_PASS;
     char *value = arena_alloc(self->op->scratch, sizeof state + change->fields.size);
     memcpy(mempcpy(value, &state, sizeof state), change->fields.data, change->fields.size);
     table->entry = table_put(mirror->tables, change->key, 0,
                              (struct slice){value, sizeof state + change->fields.size});
-    if (change->kind != CHANGE_BEGIN_PASS)
+    if (!begins)
         return;
     append_list(&table->stale, &table->unsettled);
     append_list(&table->stale, &table->settled);
@@ -492,6 +495,7 @@ static struct key_batch announce(const struct applying *self, const struct chunk
     *count = 0;
     for (uint32_t weight = 0; weight < wanted_rows && *count < chunk->message_count;) {
         struct source_change change;
+        prefetch_ahead(in);
         in = read_change(in, &change);
         if (change.kind >= CHANGE_NOTE && *count)
             break;

@@ -14,6 +14,13 @@ struct change_header {
     bool has_old_fields;
 };
 
+/* A chunk's memory was last in another core's cache. */
+static inline void prefetch_ahead(const char *change)
+{
+    prefetch(change + (size_t)16 * CACHE_LINE_BYTES);
+    prefetch(change + (size_t)17 * CACHE_LINE_BYTES);
+}
+
 void mirror_open(struct op *op, struct source_subtask *subtask);
 void mirror_restored(struct source_subtask *subtask);
 void mirror_close(struct source_subtask *subtask);

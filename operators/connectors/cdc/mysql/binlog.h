@@ -56,7 +56,7 @@ struct table_map {
     uint32_t width;
     struct cell_format *formats;  /* NULL until a row needs them */
     uint32_t *places;             /* of each of a row's texts */
-    struct cell_reader **readers; /* by place; NULL for a column that is not read */
+    struct cell_reader **readers; /* likewise */
     struct table_map *next;       /* in its slot */
 };
 
@@ -143,17 +143,22 @@ void layout_write(struct captured *table, const char *const *names, uint32_t cou
 
 /* cells.c */
 struct cell_format cell_format_take(struct cursor *meta, uint8_t type);
-/* NULL unless the column is stored so. */
+/* NULL unless the column is stored so. `declared` is NULL if only its text will do. */
 struct cell_reader *cell_reader_new(struct arena *arena, const struct jdbc_column *column,
-                                    struct cell_format format);
+                                    struct cell_format format, const struct type *declared);
 /* Refuses a column whose values weir cannot read from the log. */
 bool cell_check_column(const struct jdbc_column *column, struct error *error);
 struct slice cell_take(struct cursor *in, struct cell_format format);
+/* The short way to what its text would be read as. False if there is none. */
+bool cell_value(const struct cell_reader *reader, struct slice cell, const struct zone *zone,
+                struct value *value);
 /* As a SELECT would give it. */
 struct slice cell_text(struct cell_reader *reader, struct slice cell, struct arena *arena);
 
 /* numbers.c */
 size_t decimal_digits_size(int digits);
+bool cell_read_number(struct slice cell, struct cell_format format, bool is_unsigned,
+                      const struct type *type, const struct zone *zone, struct value *value);
 /* These need CELL_TEXT_BYTES, and return the end of what they wrote. */
 #define CELL_TEXT_BYTES 96
 char *cell_write_number(char *out, struct slice cell, struct cell_format format, bool is_unsigned);

@@ -17,6 +17,7 @@ struct cell_reader {
     struct cell_format format;
     enum { AS_STORED, AS_PADDED, AS_UUID, AS_ADDRESS } spelling;
     bool is_unsigned, is_latin1;
+    const struct type *declared;
     iconv_t converter;
     struct slice *labels;
     uint32_t label_count;
@@ -184,7 +185,7 @@ static void read_labels(struct arena *arena, struct cell_reader *reader, const c
 }
 
 struct cell_reader *cell_reader_new(struct arena *arena, const struct jdbc_column *column,
-                                    struct cell_format format)
+                                    struct cell_format format, const struct type *declared)
 {
     bool is_decimal = format.type == MYSQL_TYPE_NEWDECIMAL;
     if (type_of_column(column) != format.type ||
@@ -196,7 +197,7 @@ struct cell_reader *cell_reader_new(struct arena *arena, const struct jdbc_colum
     int spelling = text_index_in(slice_of(column->type), "binary|uuid|inet4|inet6");
     *reader = (struct cell_reader){
         format, spelling < 0 ? AS_STORED : MIN(AS_PADDED + spelling, AS_ADDRESS),
-        strstr(column->full_type, " unsigned"), strcmp(column->charset, "latin1") == 0};
+        strstr(column->full_type, " unsigned"), strcmp(column->charset, "latin1") == 0, declared};
     if (format.type == MYSQL_TYPE_ENUM || format.type == MYSQL_TYPE_SET)
         read_labels(arena, reader, column->full_type);
     else if (!is_utf8(column->charset) &&
@@ -259,6 +260,13 @@ static struct slice label_text(const struct cell_reader *reader, struct slice ce
         bytes_append(&text, label.data, label.size);
     }
     return arena_take(arena, &text);
+}
+
+bool cell_value(const struct cell_reader *reader, struct slice cell, const struct zone *zone,
+                struct value *value)
+{
+    return reader->declared && cell_read_number(cell, reader->format, reader->is_unsigned,
+                                                reader->declared, zone, value);
 }
 
 struct slice cell_text(struct cell_reader *reader, struct slice cell, struct arena *arena)

@@ -3,17 +3,40 @@
 #include <mysql.h>
 
 #include "operators/connectors/cdc/mysql/binlog.h"
+#include "operators/connectors/jdbc/scalars.h"
 #include "operators/expression/number.h"
 
 #define DIGITS_PER_GROUP 9
 /* A packed time has this many bits of microseconds. */
 #define FRACTION_BITS 24
+#define FRACTION_MASK ((1 << FRACTION_BITS) - 1)
 
 /* Nine digits take four bytes, and those left over as few as they need. */
 size_t decimal_digits_size(int digits)
 {
     return (size_t)(digits / DIGITS_PER_GROUP * 4 +
                     "\0\1\1\2\2\3\3\4\4"[digits % DIGITS_PER_GROUP]);
+}
+
+/* Of the group that follows the first `done` digits. Those left over come first and last. */
+static int group_digits(int done, int whole, int precision)
+{
+    return done < whole ? (whole - done - 1) % DIGITS_PER_GROUP + 1
+                        : MIN(precision - done, DIGITS_PER_GROUP);
+}
+
+static ALWAYS_INLINE uint64_t number_of(struct slice cell, bool is_big_endian)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        number = number << 8 | (uint8_t)cell.data[is_big_endian ? i : cell.size - 1 - i];
+    return number;
+}
+
+static int64_t with_sign(uint64_t bits, size_t size)
+{
+    size_t spare_bits = 64 - 8 * MAX(size, 1);
+    return (int64_t)(bits << spare_bits) >> spare_bits;
 }
 
 static char *write_digits(char *out, uint64_t number, int count)
@@ -59,8 +82,7 @@ char *cell_write_decimal(char *out, struct slice cell, int precision, int scale)
     struct cursor in = cursor_of((struct slice){bytes, cell.size});
     int whole = precision - scale;
     for (int done = 0, count; done < precision; done += count) {
-        count = done < whole ? (whole - done - 1) % DIGITS_PER_GROUP + 1
-                             : MIN(precision - done, DIGITS_PER_GROUP);
+        count = group_digits(done, whole, precision);
         end = write_digits(end, take_big(&in, decimal_digits_size(count)), count);
     }
     int zeros = (int)strspn(digits, "0"), first = MIN(zeros, whole);
@@ -88,7 +110,7 @@ char *cell_write_time(char *out, int64_t packed, int digits)
     out = write_digits(stpcpy(out, packed < 0 ? "-" : ""), hours, hours < 100 ? 2 : 3);
     out = write_digits(stpcpy(out, ":"), clock >> 6 & 63, 2);
     out = write_digits(stpcpy(out, ":"), clock & 63, 2);
-    return write_fraction(out, size & ((1 << FRACTION_BITS) - 1), digits);
+    return write_fraction(out, size & FRACTION_MASK, digits);
 }
 
 /* The year times 13 plus the month, five bits of the day, and a time with five of hours. */
@@ -102,24 +124,30 @@ char *cell_write_datetime(char *out, int64_t packed, int digits)
 
 /* The whole cell is one big-endian number, whose last bytes count hundredths, ten-thousandths or
  * millionths. But for a TIMESTAMP, its first bit is turned over. */
-static char *write_temporal(char *out, struct slice cell, struct cell_format format)
+static int64_t pack_temporal(struct slice cell, struct cell_format format)
 {
-    int digits = MIN(format.meta, 6), fraction_bits = (digits + 1) / 2 * 8;
-    struct cursor in = cursor_of(cell);
-    uint64_t stored = take_big(&in, cell.size);
+    int fraction_bits = (MIN(format.meta, 6) + 1) / 2 * 8;
+    uint64_t stored = number_of(cell, true);
     int64_t number = (int64_t)(format.type == MYSQL_TYPE_TIMESTAMP2
                                    ? stored
                                    : stored - (UINT64_C(1) << (cell.size * 8 - 1)));
     uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number;
     uint64_t micros =
         (size & ((UINT64_C(1) << fraction_bits) - 1)) * WORD_POWERS[6 - fraction_bits / 4];
-    int64_t whole = (int64_t)(size >> fraction_bits),
-            packed = (int64_t)((uint64_t)whole << FRACTION_BITS | micros);
+    uint64_t packed = size >> fraction_bits << FRACTION_BITS | micros;
+    return (int64_t)(number < 0 ? -packed : packed);
+}
+
+static char *write_temporal(char *out, struct slice cell, struct cell_format format)
+{
+    int digits = MIN(format.meta, 6);
+    int64_t packed = pack_temporal(cell, format);
     if (format.type == MYSQL_TYPE_TIME2)
-        return cell_write_time(out, number < 0 ? -packed : packed, digits);
-    if (format.type == MYSQL_TYPE_DATETIME2 || !whole)
+        return cell_write_time(out, packed, digits);
+    if (format.type == MYSQL_TYPE_DATETIME2 || !packed)
         return cell_write_datetime(out, packed, digits);
-    return write_fraction(moment_write(out, (struct moment){whole}, ' ', 0), micros, digits);
+    return write_fraction(moment_write(out, (struct moment){packed >> FRACTION_BITS}, ' ', 0),
+                          packed & FRACTION_MASK, digits);
 }
 
 static char *write_unsigned(char *out, uint64_t number)
@@ -130,13 +158,11 @@ static char *write_unsigned(char *out, uint64_t number)
 
 char *cell_write_number(char *out, struct slice cell, struct cell_format format, bool is_unsigned)
 {
-    struct cursor in = cursor_of(cell);
     union {
         uint64_t bits;
         float narrow;
         double wide;
-    } number = {format.type == MYSQL_TYPE_BIT ? take_big(&in, cell.size)
-                                              : take_little(&in, MIN(cell.size, 8))};
+    } number = {number_of(cell, format.type == MYSQL_TYPE_BIT)};
     switch (format.type) {
     case MYSQL_TYPE_FLOAT:
         return cell_write_double(out, number.narrow);
@@ -155,7 +181,68 @@ char *cell_write_number(char *out, struct slice cell, struct cell_format format,
     default:
         if (is_unsigned || format.type == MYSQL_TYPE_BIT)
             return write_unsigned(out, number.bits);
-        size_t spare_bits = 64 - 8 * MAX(cell.size, 1);
-        return integer_write(out, (int64_t)(number.bits << spare_bits) >> spare_bits);
+        return integer_write(out, with_sign(number.bits, cell.size));
+    }
+}
+
+static int64_t read_decimal(struct slice cell, int precision, int scale)
+{
+    uint64_t flip = *cell.data & 0x80 ? 0 : UINT64_MAX;
+    uint64_t number = 0, sign_bit = 0x80;
+    int whole = precision - scale;
+    for (int done = 0, count; done < precision; done += count, sign_bit = 0) {
+        count = group_digits(done, whole, precision);
+        size_t size = decimal_digits_size(count);
+        uint64_t group = number_of((struct slice){cell.data, size}, true) ^
+                         sign_bit << 8 * (size - 1) ^ flip >> (64 - 8 * size);
+        number = number * WORD_POWERS[count] + group;
+        cell.data += size;
+    }
+    return (int64_t)(flip ? -number : number);
+}
+
+static bool read_moment(struct slice cell, struct cell_format format, const struct type *type,
+                        const struct zone *zone, struct value *value)
+{
+    int64_t packed = pack_temporal(cell, format), whole = packed >> FRACTION_BITS;
+    struct moment moment = {whole, (int32_t)((packed & FRACTION_MASK) * 1000)};
+    if (format.type == MYSQL_TYPE_DATETIME2) {
+        struct date date = {(int32_t)((whole >> 22) / 13), (int32_t)((whole >> 22) % 13),
+                            (int32_t)(whole >> 17 & 31)};
+        if (!date_is_valid(date))
+            return false;
+        moment.seconds = date_to_days(date) * SECONDS_PER_DAY + (whole >> 12 & 31) * 3600 +
+                         (whole >> 6 & 63) * 60 + (whole & 63);
+    }
+    return packed > 0 &&
+           jdbc_moment_read(moment, type,
+                            (struct jdbc_clock){zone, format.type == MYSQL_TYPE_TIMESTAMP2}, value);
+}
+
+bool cell_read_number(struct slice cell, struct cell_format format, bool is_unsigned,
+                      const struct type *type, const struct zone *zone, struct value *value)
+{
+    int precision = format.meta & 0xff, scale = format.meta >> 8;
+    switch (format.type) {
+    case MYSQL_TYPE_TINY:
+    case MYSQL_TYPE_SHORT:
+    case MYSQL_TYPE_INT24:
+    case MYSQL_TYPE_LONG:
+    case MYSQL_TYPE_LONGLONG:
+        value->i128 = is_unsigned ? (int64_t)number_of(cell, false)
+                                  : with_sign(number_of(cell, false), cell.size);
+        return type_is_integer(type) &&
+               cell.size + is_unsigned <= 1U << (type->kind - TYPE_TINYINT);
+    case MYSQL_TYPE_NEWDECIMAL:
+        if (type->kind != TYPE_DECIMAL || type->scale != scale || type->precision < precision ||
+            precision >= WORD_DIGITS)
+            return false;
+        value->i128 = read_decimal(cell, precision, scale);
+        return true;
+    case MYSQL_TYPE_DATETIME2:
+    case MYSQL_TYPE_TIMESTAMP2:
+        return type_is_timestamp(type) && read_moment(cell, format, type, zone, value);
+    default:
+        return false;
     }
 }

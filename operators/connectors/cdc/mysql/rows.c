@@ -100,14 +100,16 @@ static bool place_columns(struct capture *capture, struct table_map *map)
         fits &= formats[c].type == TYPE_LONGLONG && table->hidden_count >= map->width - name_count;
     uint32_t count = table->key_count + capture->config->columns.count;
     map->places = ARENA_NEW(&map->arena, uint32_t, count);
-    map->readers = ARENA_NEW(&map->arena, struct cell_reader *, map->width);
+    map->readers = ARENA_NEW(&map->arena, struct cell_reader *, count);
     for (uint32_t i = 0; fits && i < count; i++) {
         const struct jdbc_column *column = captured_column(table, i);
+        const struct type *type =
+            i < table->key_count ? NULL : capture_field(capture, i - table->key_count)->type;
         uint32_t place = 0;
         while (place < name_count && strcasecmp(names[place], column->name) != 0)
             place++;
         fits = place < name_count &&
-               (map->readers[place] = cell_reader_new(&map->arena, column, formats[place]));
+               (map->readers[i] = cell_reader_new(&map->arena, column, formats[place], type));
         map->places[i] = place;
     }
     map->formats = fits ? formats : NULL;
@@ -156,27 +158,37 @@ static bool has_bit(const char *bits, uint32_t place)
     return bits[place / 8] >> place % 8 & 1;
 }
 
+/* Gives the first `count` of the row's texts. */
 static struct row_texts take_row(struct capture *capture, const struct table_map *map,
-                                 struct cursor *in, const char *present, bool is_wanted)
+                                 struct cursor *in, const char *present, uint32_t present_count,
+                                 uint32_t count)
 {
-    uint32_t count = map->table->key_count + capture->config->columns.count, present_count = 0;
-    struct value *cells = arena_alloc(&capture->row_arena, (map->width + count) * sizeof *cells),
-                 *texts = cells + map->width;
-    for (uint32_t c = 0; c < map->width; c++)
-        present_count += has_bit(present, c);
+    struct arena *arena = &capture->row_arena;
+    struct slice *cells = arena_alloc(arena, map->width * sizeof *cells);
+    struct value *texts = arena_alloc(arena, count * sizeof *texts);
+    bool *are_values = arena_alloc(arena, count);
     struct slice nulls = take_slice(in, (present_count + 7) / 8);
-    for (uint32_t c = 0, at = 0; c < map->width && !in->is_short; c++) {
-        cells[c] = VALUE_NULL;
-        if (!has_bit(present, c) || has_bit(nulls.data, at++))
-            continue;
-        struct slice cell = cell_take(in, map->formats[c]);
-        if (is_wanted && map->readers[c] && !in->is_short)
-            cells[c] =
-                (struct value){.bytes = cell_text(map->readers[c], cell, &capture->row_arena)};
+    for (uint32_t c = 0, at = 0; c < map->width && !in->is_short; c++)
+        cells[c] = has_bit(present, c) && !has_bit(nulls.data, at++)
+                       ? cell_take(in, map->formats[c])
+                       : (struct slice){0};
+    for (uint32_t i = 0; i < count && !in->is_short; i++) {
+        struct slice cell = cells[map->places[i]];
+        texts[i].null = !cell.data;
+        are_values[i] =
+            cell.data && cell_value(map->readers[i], cell, capture->config->zone, &texts[i]);
+        if (!are_values[i])
+            texts[i].bytes = cell.data ? cell_text(map->readers[i], cell, arena) : cell;
     }
-    for (uint32_t i = 0; i < count && !in->is_short; i++)
-        texts[i] = cells[map->places[i]];
-    return (struct row_texts){texts};
+    return (struct row_texts){texts, NULL, are_values};
+}
+
+static uint32_t count_bits(const char *bits, uint32_t width)
+{
+    uint32_t count = 0;
+    for (uint32_t c = 0; c < width; c++)
+        count += has_bit(bits, c);
+    return count;
 }
 
 static bool has_all(const struct capture *capture, const struct table_map *map, const char *present)
@@ -212,13 +224,20 @@ static bool take_changes(struct capture *capture, const struct table_map *map, s
                          "a session has logged only some columns of %s; keep binlog_row_image at "
                          "FULL, " START_OVER,
                          quoted);
+    if (in->is_short)
+        return true;
+    /* After a snapshot, the source has each old row, and needs only its key. */
+    uint32_t new_count = map->table->key_count + capture->config->columns.count;
+    uint32_t old_count = capture->config->mode == START_INITIAL ? map->table->key_count : new_count;
+    uint32_t before_count = count_bits(before, map->width),
+             after_count = count_bits(after, map->width);
     for (uint32_t place = 0; cursor_left(in) && !in->is_short; place++) {
         bool is_new = capture_is_new(capture, place);
         struct row_texts old = {0}, new = {0};
         if (kind != ROW_INSERT)
-            old = take_row(capture, map, in, before, is_new);
+            old = take_row(capture, map, in, before, before_count, is_new ? old_count : 0);
         if (kind != ROW_DELETE)
-            new = take_row(capture, map, in, after, is_new);
+            new = take_row(capture, map, in, after, after_count, is_new ? new_count : 0);
         if (is_new && !in->is_short) {
             capture_count(capture, place);
             capture_send_logged(capture, map->table, binlog->time_ms, old, new);

@@ -46,23 +46,29 @@ bool postgres_stream(struct jdbc_session *session, const char *sql, const struct
 }
 
 /* In place. The server writes no other escapes than these. */
-static void split_line(char *line, struct jdbc_rows *row)
+static size_t unescape(char *field, size_t size)
 {
     static const char PLAIN[256] = {['\\'] = '\\', ['b'] = '\b', ['f'] = '\f', ['n'] = '\n',
                                     ['r'] = '\r',  ['t'] = '\t', ['v'] = '\v'};
-    for (uint32_t c = 0; c < row->width; c++) {
-        char *start = line, *out = line += strcspn(line, "\t\n\\");
-        bool is_null = line[0] == '\\' && line[1] == 'N';
-        while (UNLIKELY(*line == '\\')) {
-            *out++ = PLAIN[(uint8_t)line[1]];
-            size_t size = strcspn(line += 2, "\t\n\\");
-            out = (char *)memmove(out, line, size) + size;
-            line += size;
-        }
-        line += *line != '\0';
-        *out = '\0';
-        row->fields[c] = (struct value){.bytes = {start, (size_t)(out - start)}, .null = is_null};
+    char *out = field;
+    for (const char *in = field; in < field + size; in++)
+        *out++ = (char)(*in == '\\' ? PLAIN[(uint8_t) * ++in] : *in);
+    return (size_t)(out - field);
+}
+
+static void split_line(char *line, size_t size, struct jdbc_rows *row)
+{
+    char *end = line + size - 1;
+    bool has_escapes = memchr(line, '\\', size);
+    for (struct value *field = row->fields; field < row->fields + row->width; field++) {
+        char *tab = memchr(line, '\t', (size_t)(end - line));
+        size = (size_t)((tab ? tab : end) - line);
+        field->null = has_escapes && size == 2 && line[0] == '\\' && line[1] == 'N';
+        field->bytes = (struct slice){line, has_escapes ? unescape(line, size) : size};
+        line = tab ? tab + 1 : end;
     }
+    for (struct value *field = row->fields; field < row->fields + row->width; field++)
+        ((char *)field->bytes.data)[field->bytes.size] = '\0';
 }
 
 enum jdbc_reply postgres_take_streamed(struct jdbc_session *session, struct error *error)
@@ -73,7 +79,7 @@ enum jdbc_reply postgres_take_streamed(struct jdbc_session *session, struct erro
             PQfreemem(state->line);
             int size = PQgetCopyData(state->handle, &state->line, 1);
             if (size > 0)
-                split_line(state->line, &session->row);
+                split_line(state->line, (size_t)size, &session->row);
             if (size >= 0)
                 return size ? JDBC_ROW : JDBC_PENDING;
             state->is_copying = false;
