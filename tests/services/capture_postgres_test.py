@@ -5,7 +5,8 @@ import subprocess
 
 from tests.support import capture_cases
 from tests.support.capture_cases import PAIRS, large_text
-from tests.support.databases import DatabaseTest, Postgres, changes
+from tests.support.databases import DatabaseTest, changes
+from tests.support.servers import Postgres
 from tests.support.weir import ROOT
 
 
@@ -35,7 +36,8 @@ class TableTest(capture_cases.TableCases, Base):
         for change in [
             "UPDATE p SET k = 12 WHERE k = 2",
             "TRUNCATE p2",
-            "ALTER TABLE p ATTACH PARTITION p3 FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (22, 1)",
+            "ALTER TABLE p ATTACH PARTITION p3 FOR VALUES FROM (20) TO (30); "
+            "INSERT INTO p VALUES (22, 1)",
             "ALTER TABLE p DETACH PARTITION p1; INSERT INTO p1 VALUES (5, 5)",
         ]:
             self.wait_to_equal(job, rest="p")
@@ -58,7 +60,8 @@ class TableTest(capture_cases.TableCases, Base):
         self.db.run("ALTER TABLE t ALTER v TYPE INT USING v * 2")
         self.wait_to_equal(job)
         self.kill(job)
-        self.db.run(f"""UPDATE t SET v = 1 WHERE k = 1; ALTER PUBLICATION weir_{self.db.schema}_t DROP TABLE t;
+        self.db.run(f"""UPDATE t SET v = 1 WHERE k = 1;
+            ALTER PUBLICATION weir_{self.db.schema}_t DROP TABLE t;
             UPDATE t SET v = 2 WHERE k = 1; DELETE FROM t WHERE k = 2""")
         self.follow()
 
@@ -88,10 +91,12 @@ class TableTest(capture_cases.TableCases, Base):
         ]
         values = ", ".join(value for _, value, _ in columns)
         self.db.run(f"""CREATE TYPE mood AS ENUM ('glad');
-            CREATE TABLE u (k INT PRIMARY KEY, {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))});
+            CREATE TABLE u (k INT PRIMARY KEY,
+            {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))});
             INSERT INTO u VALUES (1, {values})""")
         job = self.launch(
-            f"""{self.db.capture("u", "")} CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'debezium-json')
+            f"""{self.db.capture("u", "")} CREATE TABLE o WITH ('connector' = 'filesystem',
+            'path' = 'o', 'format' = 'debezium-json')
             AS SELECT *, CAST(c13 AS STRING) AS shown FROM u""",
             "-Dtable.local-time-zone=Asia/Kolkata",
         )
@@ -103,7 +108,8 @@ class TableTest(capture_cases.TableCases, Base):
 
     def test_no_table_is_published_whose_updates_would_then_fail(self):
         self.db.run("""CREATE TABLE bare (k INT, v INT); INSERT INTO bare VALUES (1, 1);
-            CREATE TABLE late (k INT PRIMARY KEY DEFERRABLE, v INT); INSERT INTO late VALUES (1, 1)""")
+            CREATE TABLE late (k INT PRIMARY KEY DEFERRABLE, v INT);
+            INSERT INTO late VALUES (1, 1)""")
         for name in ("bare", "late"):
             said = self.refusal(
                 self.copying(
@@ -239,7 +245,8 @@ class ExampleTest(Base):
             .replace(".shop.", ".weir.")
         )
         self.db.run(
-            "INSERT INTO customers VALUES (1, 'Ada', 'north'); INSERT INTO orders VALUES (1, 1, 2.5), (2, 1, 4)"
+            "INSERT INTO customers VALUES (1, 'Ada', 'north'); "
+            "INSERT INTO orders VALUES (1, 1, 2.5), (2, 1, 4)"
         )
         wanted = {("north", 2, 6.5): 1}
         self.wait_on(

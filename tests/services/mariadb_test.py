@@ -1,7 +1,8 @@
 """mysql-cdc and the jdbc connector, against a real MariaDB."""
 
 from tests.support import binlog_cases, capture_cases, jdbc_cases
-from tests.support.databases import DatabaseTest, MariaDB
+from tests.support.databases import DatabaseTest
+from tests.support.servers import MariaDB
 
 
 class Base(DatabaseTest):

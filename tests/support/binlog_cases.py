@@ -133,7 +133,8 @@ def random_columns(chance, is_mariadb):
         (
             "JSON",
             lambda: (
-                f"JSON_ARRAY(-{pick(0, 99)}.50, DATE '{day(1000, 9999)}', TIME '-{clock(99)}', TIMESTAMP '{day(1000, 9999)} {clock(23)}')"
+                f"JSON_ARRAY(-{pick(0, 99)}.50, DATE '{day(1000, 9999)}', TIME '-{clock(99)}', "
+                f"TIMESTAMP '{day(1000, 9999)} {clock(23)}')"
             ),
         ),
         ("BINARY(5)", lambda: f"X'{chance.randbytes(pick(0, 5)).hex()}'"),
@@ -146,8 +147,8 @@ def random_columns(chance, is_mariadb):
             ("UUID", lambda: chance.choice(["UUID()", f"'{digits(12)}4{digits(3)}9{digits(15)}'"])),
             (
                 "INET6",
-                lambda: (
-                    f"'{chance.choice(['::1', '2001:db8::7:0', '::ffff:1.2.3.4', '1:2:3:4:5:6:7:8'])}'"
+                lambda: repr(
+                    chance.choice(["::1", "2001:db8::7:0", "::ffff:1.2.3.4", "1:2:3:4:5:6:7:8"])
                 ),
             ),
             ("INET4", lambda: f"'10.{pick(0, 255)}.0.0'"),
@@ -178,7 +179,8 @@ class TableCases(capture_cases.TableCases):
             ", ".join("NULL" if chance.random() < 0.1 else str(value()) for _, value in columns)
             for _ in range(100)
         ]
-        self.db.run(f"""CREATE TABLE {name} (k INT PRIMARY KEY, {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))});
+        self.db.run(f"""CREATE TABLE {name} (k INT PRIMARY KEY,
+            {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))});
             INSERT INTO {name} VALUES {", ".join(f"({k}, {row})" for k, row in enumerate(rows))}""")
         output = f"o{name}"
         sink = f"'connector' = 'filesystem', 'path' = '{output}', 'format' = 'debezium-json'"
@@ -215,13 +217,19 @@ class TableCases(capture_cases.TableCases):
             ("ENUM('x', 'y')", "'y'", "y"),
             ("BINARY(3)", "X'01'", base64.b64encode(b"\1\0\0").decode()),
         ]
-        insert = f"SET sql_mode = ''; INSERT INTO u VALUES ({{}}, {', '.join(value for _, value, _ in columns)})"
+        insert = (
+            f"SET sql_mode = ''; INSERT INTO u VALUES ({{}}, "
+            f"{', '.join(value for _, value, _ in columns)})"
+        )
         self.db.run(
-            f"""CREATE TABLE u (k INT PRIMARY KEY, {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))}); {insert.format(1)}"""
+            f"""CREATE TABLE u (k INT PRIMARY KEY,
+            {", ".join(f"c{i} {c[0]}" for i, c in enumerate(columns))}); {insert.format(1)}"""
         )
         job = self.launch(
-            f"""{self.db.capture("u", "")} {self.db.capture("l", "k INT, C7 TIMESTAMP(3)", {"table-name": "u"})}
-            CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'debezium-json')
+            f"""{self.db.capture("u", "")}
+            {self.db.capture("l", "k INT, C7 TIMESTAMP(3)", {"table-name": "u"})}
+            CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o',
+            'format' = 'debezium-json')
             AS SELECT u.*, l.C7 AS local_time FROM u JOIN l ON u.k = l.k""",
             "-Dtable.local-time-zone=Asia/Kolkata",
         )
@@ -256,21 +264,24 @@ class TableCases(capture_cases.TableCases):
                     ]
                 others.append(name)
                 self.db.run(
-                    f"/* a tool */ ALTER TABLE `{self.db.schema}` . t {chance.choice(clauses)}; UPDATE t SET v = v + 1 WHERE k = 1"
+                    f"/* a tool */ ALTER TABLE `{self.db.schema}` . t {chance.choice(clauses)}; "
+                    "UPDATE t SET v = v + 1 WHERE k = 1"
                 )
             self.kill(self.follow())
             self.assertEqual(len(self.history()) - before, 80)
             self.assertNotIn("read again", self.log())
 
     def test_rows_that_change_behind_the_log_are_read_again(self):
-        self.db.run("""ALTER TABLE t PARTITION BY RANGE (k) (PARTITION a VALUES LESS THAN (2), PARTITION b VALUES LESS THAN (9));
+        self.db.run("""ALTER TABLE t PARTITION BY RANGE (k) (PARTITION a VALUES LESS THAN (2),
+            PARTITION b VALUES LESS THAN (9));
             CREATE TABLE x (k INT PRIMARY KEY, v INT); INSERT INTO x VALUES (7, 70)""")
         job = self.follow()
         for change in [
             "ALTER TABLE t TRUNCATE PARTITION a",
             "ALTER TABLE t EXCHANGE PARTITION b WITH TABLE x",
             "RENAME TABLE t TO y, x TO t",
-            "SET sql_log_bin = 0; ALTER TABLE t ADD z INT FIRST; SET sql_log_bin = 1; UPDATE t SET v = 5",
+            "SET sql_log_bin = 0; ALTER TABLE t ADD z INT FIRST; SET sql_log_bin = 1; "
+            "UPDATE t SET v = 5",
         ]:
             self.db.run(change)
             self.wait_to_equal(job)
@@ -278,7 +289,8 @@ class TableCases(capture_cases.TableCases):
     def test_labels_may_be_added_and_a_long_unique_key_hides_no_column(self):
         long_key = ", UNIQUE (t)" if self.db.name == "mariadb" else ", INDEX ((k + 1))"
         self.db.run(
-            f"CREATE TABLE u (k INT PRIMARY KEY, v ENUM('a'), t TEXT {long_key}); INSERT INTO u VALUES (1, 'a', '')"
+            f"CREATE TABLE u (k INT PRIMARY KEY, v ENUM('a'), t TEXT {long_key}); "
+            "INSERT INTO u VALUES (1, 'a', '')"
         )
         job = self.launch(self.copying("k INT, v STRING", name="u"))
         self.wait_to_equal(job, rest="u")

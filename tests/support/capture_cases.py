@@ -8,7 +8,8 @@ import threading
 import time
 
 from tests.generated.values import seeds
-from tests.support.databases import changes, with_options
+from tests.support.databases import changes
+from tests.support.servers import with_options
 
 PAIRS = "CREATE TABLE t (k INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 10), (2, 20), (3, 30)"
 SMALL_CHUNKS = {"scan.incremental.snapshot.chunk.size": 7}
@@ -67,17 +68,26 @@ class Shop:
         if kind < 7:
             return f"{change} amount = {pick(1, 999)} WHERE {one}"
         if kind < 9:
-            return f"{change} customer = {customer} WHERE shop = {order % 3} AND id BETWEEN {order} AND {order + 60}"
+            return (
+                f"{change} customer = {customer} WHERE shop = {order % 3} AND id BETWEEN "
+                f"{order} AND {order + 60}"
+            )
         if kind < 11:
             new = self.new_id()
             return f"{change} shop = {new % 3}, id = {new} WHERE {one}"
         if kind < 12:
             return f"{change} note = '{large_text(pick(0, 9))[pick(0, 99) :]}' WHERE {one}"
         if kind < 14:
-            return f"DELETE FROM orders WHERE shop = {order % 3} AND id = {order} AND MOD(id, 100) <> 0"
+            return (
+                f"DELETE FROM orders WHERE shop = {order % 3} AND id = {order} AND MOD(id, "
+                "100) <> 0"
+            )
         if kind < 17:
             new = self.new_id()
-            return f"INSERT INTO orders VALUES ({new % 3}, {new}, {new}, 0, {customer}, {pick(1, 999)}, '')"
+            return (
+                f"INSERT INTO orders VALUES ({new % 3}, {new}, {new}, 0, {customer}, "
+                f"{pick(1, 999)}, '')"
+            )
         if kind < 18:
             return f"SAVEPOINT s; {change} amount = -1 WHERE {one}; ROLLBACK TO SAVEPOINT s"
         return f"UPDATE customers SET region = {pick(0, 9)} WHERE name = {customer}"
@@ -93,13 +103,19 @@ class ExactlyOnceCases:
     def create_shop(self):
         self.db.run(f"""
             CREATE TABLE customers (name {self.db.text_key} PRIMARY KEY, region INT);
-            CREATE TABLE orders (shop INT, id INT, uid INT, version INT, customer VARCHAR(40), amount INT, note TEXT, PRIMARY KEY (shop, id));
-            CREATE TABLE totals (region INT PRIMARY KEY, n BIGINT, amount BIGINT, notes BIGINT, latest INT);
-            INSERT INTO customers SELECT CONCAT('c', n), MOD(n, 10) FROM {self.db.numbers(CUSTOMERS)};
-            INSERT INTO orders SELECT MOD(n, 3), n, n, 0, CONCAT('c', 1 + MOD(n, {CUSTOMERS})), MOD(n, 997),
-                CASE WHEN MOD(n, 100) = 0 THEN '{large_text(0)}' ELSE '' END FROM {self.db.numbers(ORDERS)}""")
+            CREATE TABLE orders (shop INT, id INT, uid INT, version INT, customer VARCHAR(40),
+            amount INT, note TEXT, PRIMARY KEY (shop, id));
+            CREATE TABLE totals (region INT PRIMARY KEY, n BIGINT, amount BIGINT, notes BIGINT,
+            latest INT);
+            INSERT INTO customers SELECT CONCAT('c', n), MOD(n, 10) FROM
+            {self.db.numbers(CUSTOMERS)};
+            INSERT INTO orders SELECT MOD(n, 3), n, n, 0, CONCAT('c', 1 + MOD(n, {CUSTOMERS})),
+            MOD(n, 997),
+                CASE WHEN MOD(n, 100) = 0 THEN '{large_text(0)}' ELSE '' END FROM
+                {self.db.numbers(ORDERS)}""")
         return f"""
-            {self.db.capture("customers", "", SMALL_CHUNKS)} {self.db.capture("orders", "", SMALL_CHUNKS)}
+            {self.db.capture("customers", "", SMALL_CHUNKS)}
+            {self.db.capture("orders", "", SMALL_CHUNKS)}
             {self.db.jdbc("totals", "")} {changes("o", "uid INT, id INT, version INT")}
             INSERT INTO totals SELECT {self.TOTALS};
             INSERT INTO o SELECT uid, id, version FROM orders;"""
@@ -186,15 +202,18 @@ class TableCases:
         return job
 
     def test_each_change_comes_with_its_kind_its_time_and_its_table(self):
-        metadata = """, at TIMESTAMP_LTZ(3) METADATA FROM 'op_ts' VIRTUAL, table_name STRING METADATA VIRTUAL,
+        metadata = """, at TIMESTAMP_LTZ(3) METADATA FROM 'op_ts' VIRTUAL,
+            table_name STRING METADATA VIRTUAL,
             row_kind STRING METADATA VIRTUAL""".replace(" at ", " `at` ")
         job = self.launch(f"""{self.db.capture("t", "k INT, v INT" + metadata)}
             {changes("o", "k INT, v INT, kind STRING, name STRING, age BIGINT")}
-            INSERT INTO o SELECT k, v, row_kind, table_name, UNIX_TIMESTAMP(CAST(`at` AS STRING)) FROM t""")
+            INSERT INTO o SELECT k, v, row_kind, table_name, UNIX_TIMESTAMP(CAST(`at` AS STRING))
+            FROM t""")
         self.wait_on(job, lambda: len(self.history()) == 3, "the snapshot came")
         before = int(time.time())
         self.db.run(
-            "UPDATE t SET v = 11 WHERE k = 1; UPDATE t SET k = 4 WHERE k = 2; DELETE FROM t WHERE k = 3"
+            "UPDATE t SET v = 11 WHERE k = 1; UPDATE t SET k = 4 WHERE k = 2; "
+            "DELETE FROM t WHERE k = 3"
         )
         self.wait_on(job, lambda: len(self.history()) == 8, "the changes came")
         rows = [row for _, row in self.history()]
@@ -213,8 +232,10 @@ class TableCases:
         self.assertTrue(all(before <= row[4] <= time.time() for row in rows[3:]), rows)
 
     def test_an_aggregate_of_the_time_of_changes_is_retracted_exactly(self):
-        job = self.launch(f"""{self.db.capture("t", "k INT, op_ts TIMESTAMP_LTZ(3) METADATA VIRTUAL")}
-            {changes("o", "untouched BIGINT")} INSERT INTO o SELECT COUNT(*) FILTER (WHERE YEAR(op_ts) = 1970) FROM t""")
+        columns = "k INT, op_ts TIMESTAMP_LTZ(3) METADATA VIRTUAL"
+        job = self.launch(f"""{self.db.capture("t", columns)}
+            {changes("o", "untouched BIGINT")} INSERT INTO o SELECT COUNT(*) FILTER (WHERE
+            YEAR(op_ts) = 1970) FROM t""")
         self.wait_on(job, lambda: self.final_table("o") == {(3,): 1}, "the snapshot came")
         self.db.run("UPDATE t SET v = 0 WHERE k = 1; DELETE FROM t WHERE k = 2")
         self.wait_on(job, lambda: self.final_table("o") == {(1,): 1}, "the changes came")
@@ -231,8 +252,10 @@ class TableCases:
 
     def test_added_columns_change_nothing_and_a_dropped_one_that_is_not_read(self):
         self.kill(self.follow())
-        self.db.run("""ALTER TABLE t ADD a INT; INSERT INTO t VALUES (4, 40, 1); ALTER TABLE t ADD b TEXT;
-            UPDATE t SET v = 41, b = 'x' WHERE k = 4; ALTER TABLE t DROP a; UPDATE t SET b = 'y'; INSERT INTO t VALUES (5, 50, 'z')""")
+        self.db.run("""ALTER TABLE t ADD a INT; INSERT INTO t VALUES (4, 40, 1);
+            ALTER TABLE t ADD b TEXT;
+            UPDATE t SET v = 41, b = 'x' WHERE k = 4; ALTER TABLE t DROP a; UPDATE t SET b = 'y';
+            INSERT INTO t VALUES (5, 50, 'z')""")
         self.follow()
         self.assertEqual(
             self.history()[3:], [(1, (4, 40)), (-1, (4, 40)), (1, (4, 41)), (1, (5, 50))]
@@ -257,19 +280,23 @@ class TableCases:
 
     def test_a_pattern_takes_in_new_tables_and_lets_dropped_ones_go(self):
         self.db.run(
-            "CREATE TABLE t_1 (v INT, k INT PRIMARY KEY); INSERT INTO t_1 VALUES (11, 1); CREATE TABLE t_x (k INT)"
+            "CREATE TABLE t_1 (v INT, k INT PRIMARY KEY); INSERT INTO t_1 VALUES (11, 1); "
+            "CREATE TABLE t_x (k INT)"
         )
         job = self.launch(self.copying(options={"table-name": r"t(_\d+)?"}))
         self.wait_to_equal(job, rest="(SELECT k, v FROM t UNION ALL SELECT k, v FROM t_1) q")
         self.db.run(
-            "CREATE TABLE t_2 (k INT PRIMARY KEY, v INT); INSERT INTO t_2 VALUES (1, 12); DROP TABLE t_1; INSERT INTO t_x VALUES (1)"
+            "CREATE TABLE t_2 (k INT PRIMARY KEY, v INT); INSERT INTO t_2 VALUES (1, 12); "
+            "DROP TABLE t_1; INSERT INTO t_x VALUES (1)"
         )
         self.wait_to_equal(job, rest="(SELECT k, v FROM t UNION ALL SELECT k, v FROM t_2) q")
 
     def test_a_table_that_takes_anothers_name_takes_its_place(self):
         self.kill(self.follow())
-        self.db.run("""CREATE TABLE n (x INT, k INT PRIMARY KEY, v INT); INSERT INTO n VALUES (0, 1, 10), (0, 7, 70);
-            ALTER TABLE t RENAME TO old; ALTER TABLE n RENAME TO t; UPDATE t SET v = 71 WHERE k = 7; UPDATE old SET v = 0""")
+        self.db.run("""CREATE TABLE n (x INT, k INT PRIMARY KEY, v INT);
+            INSERT INTO n VALUES (0, 1, 10), (0, 7, 70);
+            ALTER TABLE t RENAME TO old; ALTER TABLE n RENAME TO t;
+            UPDATE t SET v = 71 WHERE k = 7; UPDATE old SET v = 0""")
         job = self.follow()
         self.db.run("INSERT INTO t VALUES (0, 8, 80)")
         self.wait_to_equal(job)
@@ -283,7 +310,8 @@ class TableCases:
             f"('{name}', {n % 3}.5, '2024-01-0{n % 2 + 1} 10:00:00.25', {n})"
             for n, name in enumerate(quoted)
         )
-        self.db.run(f"""CREATE TABLE u (k {self.db.text_key}, d DECIMAL(30, 1), s TIMESTAMP(3), v INT, PRIMARY KEY (s, d, k));
+        self.db.run(f"""CREATE TABLE u (k {self.db.text_key}, d DECIMAL(30, 1), s TIMESTAMP(3),
+            v INT, PRIMARY KEY (s, d, k));
             INSERT INTO u VALUES {values}""")
         job = self.launch(
             self.copying("k STRING, v INT", {"scan.incremental.snapshot.chunk.size": 3}, "u")
@@ -311,7 +339,8 @@ class TableCases:
         self.run_sql(f"""{self.db.capture("t", "", {"scan.startup.mode": "snapshot"})}
             CREATE CATALOG c {with_options(catalog)}; USE CATALOG c;
             INSERT INTO `{prefix}sums` SELECT MOD(a.k, 2), SUM(a.v + b.v)
-            FROM default_catalog.default_database.t a JOIN c.{database}.`{prefix}t` b ON a.k = b.k GROUP BY MOD(a.k, 2)""")
+            FROM default_catalog.default_database.t a JOIN c.{database}.`{prefix}t` b ON a.k =
+            b.k GROUP BY MOD(a.k, 2)""")
         self.assertEqual(self.db.rows("k, total", "sums"), {(0, 40): 1, (1, 80): 1})
         create = f"CREATE CATALOG c {with_options(catalog)}; USE CATALOG c;"
         self.assertIn("has no table", self.refusal(f"{create} SELECT * FROM missing"))
@@ -321,12 +350,14 @@ class TableCases:
         self.db.run(
             "CREATE TABLE copy (k INT PRIMARY KEY, v INT); INSERT INTO copy SELECT * FROM t"
         )
-        sql = f"""{self.db.capture("t", "", {"scan.startup.mode": "latest-offset"})} {self.db.jdbc("copy", "")}
+        sql = f"""{self.db.capture("t", "", {"scan.startup.mode": "latest-offset"})}
+            {self.db.jdbc("copy", "")}
             INSERT INTO copy SELECT * FROM t;"""
         self.wait_for_checkpoints(job := self.launch(sql), 1)
         self.kill(job)
         self.db.run(
-            "UPDATE copy SET v = 0 WHERE k = 3; DELETE FROM t WHERE k = 1; UPDATE t SET v = 21 WHERE k = 2; INSERT INTO t VALUES (4, 40)"
+            "UPDATE copy SET v = 0 WHERE k = 3; DELETE FROM t WHERE k = 1; "
+            "UPDATE t SET v = 21 WHERE k = 2; INSERT INTO t VALUES (4, 40)"
         )
         wanted = {(2, 21): 1, (3, 0): 1, (4, 40): 1}
         self.wait_on(
@@ -344,13 +375,17 @@ class TableCases:
 
     def test_the_watermark_waits_for_the_snapshot(self):
         self.db.run(
-            f"INSERT INTO t SELECT n + 3, 5000 - n FROM {self.db.numbers(4000)}; CREATE TABLE p (k INT PRIMARY KEY)"
+            f"INSERT INTO t SELECT n + 3, 5000 - n FROM {self.db.numbers(4000)}; "
+            "CREATE TABLE p (k INT PRIMARY KEY)"
         )
         self.write("probes", "".join(f"{k}\n" for k in range(1, 4004)))
         time = "ts AS TO_TIMESTAMP_LTZ({}, 0), WATERMARK FOR ts AS ts"
-        job = self.launch(f"""{self.db.capture("t", f"k INT PRIMARY KEY NOT ENFORCED, v INT, {time.format('v')}", SMALL_CHUNKS)}
-            CREATE TABLE p (k INT, {time.format(4990)}) WITH ('connector' = 'filesystem', 'path' = 'probes', 'format' = 'csv');
-            {changes("o", "k INT, v INT")} INSERT INTO o SELECT p.k, v FROM p JOIN t FOR SYSTEM_TIME AS OF p.ts ON p.k = t.k""")
+        columns = f"k INT PRIMARY KEY NOT ENFORCED, v INT, {time.format('v')}"
+        job = self.launch(f"""{self.db.capture("t", columns, SMALL_CHUNKS)}
+            CREATE TABLE p (k INT, {time.format(4990)}) WITH ('connector' = 'filesystem',
+            'path' = 'probes', 'format' = 'csv');
+            {changes("o", "k INT, v INT")} INSERT INTO o SELECT p.k, v FROM p JOIN t FOR
+            SYSTEM_TIME AS OF p.ts ON p.k = t.k""")
         self.wait_to_equal(job, rest="t WHERE v <= 4990")
 
     def test_an_outage_is_waited_out(self):
@@ -388,7 +423,8 @@ class TableCases:
 
     def test_a_table_without_a_key_takes_the_declared_one(self):
         self.db.run(
-            f"CREATE TABLE u (k INT, v INT); {self.LOG_WHOLE_ROWS.format('u')} INSERT INTO u SELECT * FROM t"
+            f"CREATE TABLE u (k INT, v INT); {self.LOG_WHOLE_ROWS.format('u')} INSERT INTO u "
+            "SELECT * FROM t"
         )
         job = self.launch(self.copying(name="u", more=", PRIMARY KEY (k) NOT ENFORCED"))
         self.wait_to_equal(job, rest="u")

@@ -22,7 +22,8 @@ class JdbcCases:
 
     def select(self, tables, query, *args):
         self.run_sql(
-            f"{tables} CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'json') AS {query}",
+            f"{tables} CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', "
+            f"'format' = 'json') AS {query}",
             *args,
         )
         return Counter(tuple(row.values()) for row in self.rows("o"))
@@ -31,8 +32,10 @@ class JdbcCases:
         self.db.run("CREATE TABLE a (n INT); CREATE TABLE t (k INT PRIMARY KEY, v BIGINT)")
 
         def job(rate):
-            return f"""{source(rate)} {self.db.jdbc("a", "")} {self.db.jdbc("t", "")} INSERT INTO a SELECT n FROM g;
-                INSERT INTO t SELECT MOD(n, 50), SUM(n) FROM g GROUP BY MOD(n, 50) HAVING MOD(COUNT(*), 3) <> 0;"""
+            return f"""{source(rate)} {self.db.jdbc("a", "")} {self.db.jdbc("t", "")} INSERT INTO
+                a SELECT n FROM g;
+                INSERT INTO t SELECT MOD(n, 50), SUM(n) FROM g GROUP BY MOD(n,
+                50) HAVING MOD(COUNT(*), 3) <> 0;"""
 
         for kill in range(10):
             before, running = self.count("a"), self.launch(job(500), "-p", kill % 3 + 1)
@@ -75,14 +78,17 @@ class JdbcCases:
 
     def test_a_deletion_takes_only_its_own_key(self):
         self.db.run(
-            "CREATE TABLE t (k VARCHAR(9) CHARACTER SET latin1 PRIMARY KEY, v INT); INSERT INTO t VALUES ('a', 1), ('é', 2)"
+            "CREATE TABLE t (k VARCHAR(9) CHARACTER SET latin1 PRIMARY KEY, v INT); "
+            "INSERT INTO t VALUES ('a', 1), ('é', 2)"
         )
         self.write(
             "c",
             "".join(f'{{"op":"d","before":{{"k":"{k}","v":1}}}}\n' for k in ["A", "a ", "é", "😀"]),
         )
         self.run_sql(
-            f"{files('c', 'k STRING, v INT', 'debezium-json')} {self.db.jdbc('t', KEYED, {'sink.rejected-rows': 'skip'})} INSERT INTO t SELECT * FROM c",
+            f"{files('c', 'k STRING, v INT', 'debezium-json')} "
+            f"{self.db.jdbc('t', KEYED, {'sink.rejected-rows': 'skip'})} INSERT INTO t SELECT * "
+            "FROM c",
             "-Dtable.exec.sink.upsert-materialize=NONE",
         )
         self.assertEqual(self.db.rows("k, v", "t"), {("a", 1): 1})
@@ -90,7 +96,8 @@ class JdbcCases:
     def test_values_that_do_not_fit_are_rejected_and_never_cut(self):
         self.db.run("CREATE TABLE t (k CHAR(3) PRIMARY KEY, v TINYINT NOT NULL CHECK (v <> 7))")
         said = self.insert(
-            "('long', 1), ('a', 300), ('b', CAST(NULL AS INT)), ('c', 7), ('ok', 1), ('d' || ' ', 1)",
+            "('long', 1), ('a', 300), ('b', CAST(NULL AS INT)), ('c', 7), ('ok', 1), ('d' || ' ', "
+            "1)",
             {"sink.rejected-rows": "skip"},
         ).stderr
         self.assertIn("rejected 5 rows", said)
@@ -114,8 +121,12 @@ class JdbcCases:
         )
 
     def test_random_values_come_back_as_they_were_written(self):
-        columns = "k BYTES, s STRING, d DOUBLE, f FLOAT, n DECIMAL(30, 9), b BOOLEAN, day DATE, t TIMESTAMP(6), z TIMESTAMP_LTZ(3), m ARRAY<STRING>"
-        self.db.run("""CREATE TABLE `t$1` (k VARBINARY(9) PRIMARY KEY, s TEXT, d DOUBLE, f FLOAT, n DECIMAL(30, 9), b BOOL,
+        columns = (
+            "k BYTES, s STRING, d DOUBLE, f FLOAT, n DECIMAL(30, 9), b BOOLEAN, day DATE, "
+            "t TIMESTAMP(6), z TIMESTAMP_LTZ(3), m ARRAY<STRING>"
+        )
+        self.db.run("""CREATE TABLE `t$1` (k VARBINARY(9) PRIMARY KEY, s TEXT, d DOUBLE, f FLOAT,
+            n DECIMAL(30, 9), b BOOL,
             day DATE, t DATETIME(6), z TIMESTAMP(3) NULL, m SET('a', 'b'))""")
         table = self.db.jdbc(
             "t", columns + ", PRIMARY KEY (k) NOT ENFORCED", {"table-name": "`t$1`"}
@@ -128,17 +139,26 @@ class JdbcCases:
                 .encode()
                 .hex()
             )
-            return f"""(x'{k:02x}00ff27', DECODE(x'{text}', 'UTF-8'), {chance.uniform(-1, 1) * 10.0 ** chance.randint(-300, 300):.17e},
-                CAST({chance.random():.9e} AS FLOAT), {chance.getrandbits(60)}.{chance.randint(0, 10**9 - 1):09}, {k % 2 == 0}, DATE '{chance.randint(1000, 9999)}-02-28',
-                TIMESTAMP '2024-03-10 02:30:00.{chance.randint(0, 999999):06}', TO_TIMESTAMP_LTZ({chance.randint(10**6, 2 * 10**12)}, 3), ARRAY['{chance.choice("ab")}'])"""
+            return f"""(x'{k:02x}00ff27', DECODE(x'{text}', 'UTF-8'),
+                {chance.uniform(-1, 1) * 10.0 ** chance.randint(-300, 300):.17e},
+                CAST({chance.random():.9e} AS FLOAT),
+                {chance.getrandbits(60)}.{chance.randint(0, 10**9 - 1):09}, {k % 2 == 0},
+                DATE '{chance.randint(1000, 9999)}-02-28',
+                TIMESTAMP '2024-03-10 02:30:00.{chance.randint(0, 999999):06}',
+                TO_TIMESTAMP_LTZ({chance.randint(10**6, 2 * 10**12)}, 3),
+                ARRAY['{chance.choice("ab")}'])"""
 
-        given = f"{table} CREATE VIEW given (k, s, d, f, n, b, `day`, t, z, m) AS VALUES {', '.join(row(k) for k in range(100))};"
+        given = (
+            f"{table} CREATE VIEW given (k, s, d, f, n, b, `day`, t, z, "
+            f"m) AS VALUES {', '.join(row(k) for k in range(100))};"
+        )
         given = given.replace(" day DATE", " `day` DATE")
         self.run_sql(f"{given} INSERT INTO t SELECT * FROM given", zone)
         query = """SELECT COUNT(*) AS same FROM (SELECT *, PROCTIME() AS now FROM given) g
             JOIN t FOR SYSTEM_TIME AS OF now l ON g.k = l.k JOIN t ON g.k = t.k WHERE """
         query += " AND ".join(
-            f"g.`{c}` = t.`{c}` AND g.`{c}` = l.`{c}`" for c in "s d f n b day t z m".split()
+            f"g.`{c}` = t.`{c}` AND g.`{c}` = l.`{c}`"
+            for c in ["s", "d", "f", "n", "b", "day", "t", "z", "m"]
         )
         self.assertEqual(
             self.select(given, query, zone, "-Dexecution.runtime-mode=batch"), {(100,): 1}
@@ -146,7 +166,8 @@ class JdbcCases:
 
     def test_a_lookup_finds_only_what_equals_its_key(self):
         self.db.run(
-            "CREATE TABLE t (k VARCHAR(9), v INT, KEY (k)); INSERT INTO t VALUES ('a', 0), ('A', 1), ('1x', 2), ('1', 3)"
+            "CREATE TABLE t (k VARCHAR(9), v INT, KEY (k)); "
+            "INSERT INTO t VALUES ('a', 0), ('A', 1), ('1x', 2), ('1', 3)"
         )
         self.write("p", "a\nx\n1\na \n")
         tables = files("p", "k STRING, now AS PROCTIME()", "csv") + self.db.jdbc(
@@ -160,12 +181,16 @@ class JdbcCases:
 
     def test_a_scan_goes_on_by_its_key_in_parts(self):
         self.db.run(f"""CREATE TABLE t (e ENUM('z', 'a'), k VARCHAR(9), v INT, PRIMARY KEY (e, k));
-            INSERT INTO t SELECT 1 + MOD(n, 2), CONCAT(ELT(1 + MOD(n, 3), 'a', 'B', 'é'), n), n FROM {self.db.numbers(3000)}""")
+            INSERT INTO t SELECT 1 + MOD(n, 2), CONCAT(ELT(1 + MOD(n, 3), 'a', 'B', 'é'), n),
+            n FROM {self.db.numbers(3000)}""")
         parts = {
             f"scan.partition.{k}": v
             for k, v in {"column": "v", "num": 3, "lower-bound": 1, "upper-bound": 3000}.items()
         }
-        sql = f"{self.db.jdbc('t', '', parts)} {files('o', 'v INT', 'csv')} INSERT INTO o SELECT v FROM t"
+        sql = (
+            f"{self.db.jdbc('t', '', parts)} {files('o', 'v INT', 'csv')} INSERT INTO o SELECT "
+            "v FROM t"
+        )
         for parallelism in (1, 2, 1):
             before = len(self.lines("o"))
             job = self.launch(sql, "-p", parallelism, "-Dtable.exec.source.rows-per-second=500")

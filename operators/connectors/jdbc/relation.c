@@ -88,7 +88,7 @@ bool jdbc_relation_load(struct jdbc_session *session, struct arena *arena, const
     const struct jdbc_rows *rows = jdbc_client(session)->query(
         session, arena, jdbc_dialect(session)->describe, parameters, error);
     if (!rows && error->kind == ERROR_PERMANENT)
-        error_prefix(error, "'table-name' must name a table or a view: ");
+        error_prefix(error, "cannot look up the table or view of 'table-name': ");
     *relation = (struct jdbc_relation){0};
     for (uint32_t i = 0; rows && i < rows->count; i++)
         jdbc_relation_add(arena, relation, &rows->fields[i * rows->width]);

@@ -14,8 +14,8 @@
 /* Nine digits take four bytes, and those left over as few as they need. */
 size_t decimal_digits_size(int digits)
 {
-    return (size_t)(digits / DIGITS_PER_GROUP * 4 +
-                    "\0\1\1\2\2\3\3\4\4"[digits % DIGITS_PER_GROUP]);
+    static const uint8_t LEFT_OVER_BYTES[DIGITS_PER_GROUP] = {0, 1, 1, 2, 2, 3, 3, 4, 4};
+    return (size_t)digits / DIGITS_PER_GROUP * 4 + LEFT_OVER_BYTES[digits % DIGITS_PER_GROUP];
 }
 
 /* Of the group that follows the first `done` digits. Those left over come first and last. */
