@@ -139,6 +139,8 @@ const struct option_spec SETTINGS[] = {
      .least = 8, .most = 1000},
     {"limits.columns", OPTION_INTEGER, "4096", "Columns of a table or a query", .least = 1,
      .most = 65535},
+    {"limits.partial-matches", OPTION_INTEGER, "10000", "Of one key, in `MATCH_RECOGNIZE`",
+     .least = 1, .most = 1000000},
 
     {"workers.count", OPTION_INTEGER, "0",
      "Pinned workers; 0 for one for each subtask, as far as there are CPUs", .most = 127},

@@ -40,6 +40,7 @@ extern const struct relation_class OVER_RELATION; /* the input's columns, then t
 extern const struct relation_class JOIN_RELATION;
 extern const struct relation_class UNNEST_RELATION;  /* as unnest_spec, keeping every column */
 extern const struct relation_class PROCESS_RELATION; /* as process_spec */
+extern const struct relation_class MATCH_RELATION;   /* as match_spec */
 extern const struct relation_class SORT_RELATION;    /* ORDER BY, LIMIT or both */
 /* Its input, of which the other forks with its id have copies. */
 extern const struct relation_class FORK_RELATION;
@@ -100,6 +101,12 @@ struct relation {
             struct column_list columns;
             uint32_t time_column;
         } process;
+        struct {
+            struct pattern *pattern;
+            struct column_list columns;
+            struct sort_order order; /* it starts with the time */
+            bool needs_event_time;
+        } match;
         struct {
             struct sort_order order;
             int64_t offset;

@@ -225,6 +225,49 @@ struct time_sort_spec {
 };
 extern const struct operator_class TIME_SORT_OPERATOR;
 
+#define PATTERN_UNBOUNDED UINT32_MAX
+
+struct pattern_variable {
+    const char *name;
+    uint32_t least, most; /* rows in a run */
+    bool is_greedy;       /* no row for which its condition holds goes to a later variable */
+    bool is_reluctant; /* of two matches of the same rows, the one in which it takes fewer wins */
+    const struct expr *condition;    /* or NULL */
+    const struct expr *const *slots; /* as they are once it has taken the row */
+};
+
+enum match_skip { SKIP_TO_NEXT_ROW, SKIP_PAST_LAST_ROW, SKIP_TO_FIRST, SKIP_TO_LAST };
+
+/* A partial match keeps no rows, but slots: the values that conditions and measures ask of its
+ * rows. One that is NOT NULL starts as zero, and the others as NULL. Lags hold values of the key's
+ * rows before the current one. */
+struct pattern {
+    uint32_t variable_count;
+    const struct pattern_variable *variables;
+    const struct type *operands; /* of its expressions: columns of the row, lags, then slots */
+    struct column_list lags;     /* the operand of the row before that each is */
+    uint32_t slot_count;
+    int64_t within_ms; /* or zero */
+    enum match_skip skip;
+    uint32_t skip_variable;
+    const char *where;
+};
+
+/* For each match: the key's columns, the slots, and the time at which it became certain. */
+struct match_spec {
+    const struct type *input;
+    struct column_list key;
+    uint32_t time_column;       /* NO_COLUMN for processing time */
+    struct sort_order order;    /* among rows of one time */
+    struct column_list columns; /* the first operands */
+    struct pattern pattern;
+    uint32_t most_attempts; /* of one key */
+    int64_t ttl_ms;         /* of the lags of a key that has no partial match */
+    enum bad_rows bad_rows;
+    const struct zone *zone;
+};
+extern const struct operator_class MATCH_OPERATOR;
+
 enum join_kind { JOIN_INNER, JOIN_LEFT, JOIN_RIGHT, JOIN_FULL, JOIN_SEMI, JOIN_ANTI };
 
 struct join_side {

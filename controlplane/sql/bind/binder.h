@@ -100,6 +100,7 @@ struct clause {
     const struct query_result *aliases; /* the select list, where its names may be used */
     bool aliases_first;
     bool without_subqueries;
+    const struct match_place *match; /* in DEFINE and MEASURES */
 };
 
 /* An aggregate, or a function with OVER. */
@@ -340,6 +341,14 @@ struct flow flow_limit_each(struct binder *binder, struct flow flow, struct sort
 struct flow bind_window(struct binder *binder, const struct scope *scope,
                         const struct window_arguments *arguments, struct expr_list partition,
                         struct span span);
+
+/* match.c */
+struct scope bind_match(struct binder *binder, const struct scope *parent,
+                        const struct from_item *item);
+
+/* match_values.c. A name, or a call that is about a match's rows. NULL for any other term. */
+const struct expr *bind_match_value(struct binder *binder, const struct clause *clause,
+                                    const struct term *term);
 
 /* from.c */
 struct scope bind_from(struct binder *binder, const struct scope *parent,

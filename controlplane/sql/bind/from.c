@@ -418,6 +418,9 @@ static struct scope bind_item(struct binder *binder, const struct scope *parent,
     case FROM_PROCESS:
         scope = bind_process(binder, parent, item);
         break;
+    case FROM_MATCH:
+        scope = bind_match(binder, parent, item);
+        break;
     case FROM_JOIN:
         scope = bind_join(binder, parent, item, hints);
         break;

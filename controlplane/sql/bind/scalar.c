@@ -138,6 +138,8 @@ void refuse_function(struct binder *binder, struct name name)
     if (IS_ANY(name.text, "LEAD", "NTILE", "CUME_DIST", "PERCENT_RANK", "NTH_VALUE",
                "SOURCE_WATERMARK", "GROUP_ID", "APPROX_COUNT_DISTINCT"))
         binder_fail(binder, name.span, "the function %s is not supported", name.text);
+    if (IS_ANY(name.text, "FIRST", "LAST", "PREV", "MATCH_ROWTIME", "MATCH_PROCTIME"))
+        binder_fail(binder, name.span, "%s stands only in MATCH_RECOGNIZE", name.text);
     struct suggestion best = suggestion_for(name.text);
     aggregate_offer_names(&best);
     function_offer_names(binder, &best);
@@ -240,7 +242,8 @@ const struct expr *bind_term(struct binder *binder, const struct clause *clause,
                              const struct term *term)
 {
     binder_check_depth(binder, ++binder->depth, term->span);
-    const struct expr *expr = bind_by_kind(binder, clause, term);
+    const struct expr *expr = clause->match ? bind_match_value(binder, clause, term) : NULL;
+    expr = expr ? expr : bind_by_kind(binder, clause, term);
     binder->depth--;
     return clause->scope->grouping ? grouping_loosen(binder, clause->scope->grouping, expr) : expr;
 }

@@ -64,11 +64,22 @@ static struct from_item *parse_bare_item(struct parser *parser)
 
 static void refuse_table_suffixes(struct parser *parser)
 {
-    static const char *const SUFFIXES[] = {"MATCH_RECOGNIZE", "TABLESAMPLE",  "PIVOT",
-                                           "UNPIVOT",         "LATERAL VIEW", NULL};
+    static const char *const SUFFIXES[] = {"TABLESAMPLE", "PIVOT", "UNPIVOT", "LATERAL VIEW", NULL};
     const char *suffix = parser_sees_any(parser, SUFFIXES);
     if (suffix)
         parser_refuse(parser, parser_here(parser), suffix);
+}
+
+static void parse_aliases(struct parser *parser, struct from_item *item)
+{
+    refuse_table_suffixes(parser);
+    struct name alias = parse_alias(parser);
+    if (alias.text) {
+        item->alias = alias;
+        if (parser_sees(parser, "("))
+            item->column_aliases = parse_column_names(parser);
+    }
+    refuse_table_suffixes(parser);
 }
 
 static struct from_item *parse_item(struct parser *parser)
@@ -80,14 +91,11 @@ static struct from_item *parse_item(struct parser *parser)
         parser_expect(parser, "SYSTEM_TIME AS OF");
         item->as_of = parse_operand(parser);
     }
-    refuse_table_suffixes(parser);
-    struct name alias = parse_alias(parser);
-    if (alias.text) {
-        item->alias = alias;
-        if (parser_sees(parser, "("))
-            item->column_aliases = parse_column_names(parser);
+    parse_aliases(parser, item);
+    if (parser_sees(parser, "MATCH_RECOGNIZE")) {
+        item = parse_match(parser, item);
+        parse_aliases(parser, item);
     }
-    refuse_table_suffixes(parser);
     parser_reject(parser, "FOR SYSTEM_TIME", "FOR SYSTEM_TIME AS OF goes before the alias");
     return item;
 }

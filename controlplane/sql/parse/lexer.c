@@ -166,9 +166,9 @@ static bool refuse_character(const struct lexer *lexer, struct error *error)
 
 static bool skip_symbol(struct lexer *lexer, struct error *error)
 {
-    static const char *const SYMBOLS[] = {"<>", "!=", "<=", ">=", "||", "=>", "::", "(",
-                                          ")",  "[",  "]",  ",",  ".",  ";",  "+",  "-",
-                                          "*",  "/",  "%",  "=",  "<",  ">",  ":"};
+    static const char *const SYMBOLS[] = {"<>", "!=", "<=", ">=", "||", "=>", "::", "(", ")",
+                                          "[",  "]",  ",",  ".",  ";",  "+",  "-",  "*", "/",
+                                          "%",  "=",  "<",  ">",  ":",  "?",  "{",  "}", "|"};
     for (size_t i = 0; i < COUNT_OF(SYMBOLS); i++) {
         if (looking_at(lexer, SYMBOLS[i])) {
             lexer->at += strlen(SYMBOLS[i]);

@@ -21,6 +21,7 @@ struct parser {
     struct error *error;
     jmp_buf *escape;
     uint32_t depth;
+    bool is_in_match; /* in MATCH_RECOGNIZE */
     struct token previous;
     uint32_t ahead_count;
     struct token ahead[PARSER_LOOKAHEAD];
@@ -121,6 +122,9 @@ struct query *parse_query_after(struct parser *parser, struct query *first);
 struct from_item *from_new(struct parser *parser, enum from_kind kind, struct span span);
 struct from_item *parse_from(struct parser *parser);
 struct from_item *parse_table_name(struct parser *parser);
+
+/* match.c */
+struct from_item *parse_match(struct parser *parser, struct from_item *input);
 
 /* table_function.c */
 struct from_item *parse_table_function(struct parser *parser);

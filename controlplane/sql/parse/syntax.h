@@ -118,7 +118,37 @@ struct process_clause {
     struct names names; /* of each argument */
 };
 
-enum from_kind { FROM_TABLE, FROM_QUERY, FROM_UNNEST, FROM_WINDOW, FROM_PROCESS, FROM_JOIN };
+struct select_item {
+    struct term *term;
+    struct name alias;
+};
+
+struct variable_clause {
+    struct pattern_variable variable; /* without its expressions */
+    struct term *condition;           /* or NULL */
+};
+
+struct match_clause {
+    struct from_item *input;
+    struct term_list partition;
+    struct order_list order;
+    uint32_t measure_count, variable_count;
+    struct select_item *measures;
+    struct variable_clause *variables;
+    enum match_skip skip;
+    uint32_t skip_variable;
+    struct term *within; /* or NULL */
+};
+
+enum from_kind {
+    FROM_TABLE,
+    FROM_QUERY,
+    FROM_UNNEST,
+    FROM_WINDOW,
+    FROM_PROCESS,
+    FROM_MATCH,
+    FROM_JOIN
+};
 
 struct from_item {
     enum from_kind kind;
@@ -142,6 +172,7 @@ struct from_item {
             struct window_arguments arguments;
         } window;
         struct process_clause *process;
+        struct match_clause *match;
         struct {
             enum join_kind kind;
             struct from_item *left, *right;
@@ -150,11 +181,6 @@ struct from_item {
             bool natural;
         } join;
     };
-};
-
-struct select_item {
-    struct term *term;
-    struct name alias;
 };
 
 struct select {
@@ -290,6 +316,16 @@ static inline struct span span_through(struct span first, struct span last)
 static inline struct span path_span(struct names path)
 {
     return span_through(path.items[0].span, path.items[path.count - 1].span);
+}
+
+/* Its index, or NO_COLUMN. */
+static inline uint32_t match_find_variable(const struct match_clause *match, const char *name)
+{
+    for (uint32_t v = 0; v < match->variable_count; v++) {
+        if (strcmp(match->variables[v].variable.name, name) == 0)
+            return v;
+    }
+    return NO_COLUMN;
 }
 
 static inline bool term_is_operator(const struct term *term, const char *name)

@@ -90,6 +90,17 @@ static struct term *parse_bracketed(struct parser *parser)
     return parser_accept(parser, ",") ? add_list(parser, term, ")") : close_with(parser, term, ")");
 }
 
+static bool sees_call_of_rows(struct parser *parser, uint32_t distance)
+{
+    static const char *const CALLS[] = {"FIRST (", "LAST (", "COUNT (", "SUM (",
+                                        "AVG (",   "MIN (",  "MAX ("};
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++) {
+        if (parser_sees_at(parser, distance, CALLS[i]))
+            return true;
+    }
+    return false;
+}
+
 static struct term *parse_column(struct parser *parser)
 {
     struct names path = parse_path(parser, "an expression");
@@ -141,6 +152,10 @@ static struct term *parse_primary(struct parser *parser)
         return add_list(parser, term_new(parser, TERM_OPERATOR, "MAP", start), "]");
     if (parser_sees(parser, "MULTISET ["))
         parser_refuse(parser, start, "MULTISET");
+    /* With one row for each match, these two change nothing. */
+    if (parser->is_in_match && (parser_sees(parser, "RUNNING") || parser_sees(parser, "FINAL")) &&
+        sees_call_of_rows(parser, 1))
+        parser_take(parser);
     if (sees_call(parser))
         return parse_call(parser);
     const char *clock = parser_accept_any(parser, CLOCKS);
