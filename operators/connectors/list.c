@@ -18,6 +18,7 @@
     X(STDIN_CONNECTOR)                                                                             \
     X(STDOUT_CONNECTOR)                                                                            \
     X(DATAGEN_CONNECTOR)                                                                           \
+    X(FAKER_CONNECTOR)                                                                             \
     X(PRINT_CONNECTOR)                                                                             \
     X(BLACKHOLE_CONNECTOR)
 

@@ -57,6 +57,11 @@ int32_t utf8_next(struct slice bytes, size_t *offset)
     return size > 0 ? character : REPLACEMENT_CHARACTER;
 }
 
+char *utf8_write(char *out, int32_t character)
+{
+    return out + utf8proc_encode_char(character, (uint8_t *)out);
+}
+
 /* The size of the valid character at `at`, or zero. */
 static size_t character_size(const char *at, size_t left)
 {

@@ -34,6 +34,8 @@ size_t utf8_offset(struct slice text, uint64_t count);
 struct slice utf8_clip(struct slice text, size_t size);
 /* Reads the character at `*offset`, and moves past it. A stray byte reads as U+FFFD. */
 int32_t utf8_next(struct slice bytes, size_t *offset);
+/* Writes up to four bytes, and returns their end. */
+char *utf8_write(char *out, int32_t character);
 
 /* The first byte that is not part of valid UTF-8, or NULL. */
 const char *utf8_find_invalid(struct slice bytes);

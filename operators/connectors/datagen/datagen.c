@@ -3,13 +3,14 @@
  * The rows still to come are held as ranges: next, next + stride, and so on up to an end. At
  * parallelism P, each subtask has one endless range of stride P. A rescale ends those ranges at
  * the furthest that any has got, and starts new ones from there, so no row is lost or repeated. */
+#include "operators/connectors/datagen/datagen.h"
+
 #include <inttypes.h>
 
 #include "dataplane/clock.h"
 #include "dataplane/hash.h"
 #include "dataplane/memory.h"
 #include "operators/connectors/common/table.h"
-#include "operators/connectors/datagen/generator.h"
 #include "operators/connectors/source/emitter.h"
 #include "operators/relational/evaluate.h"
 
@@ -18,22 +19,13 @@
 #define BATCH_BYTES (256.0 * 1024)
 
 static const struct option_spec OPTIONS[] = {
-    {"rows-per-second", OPTION_INTEGER, "10000",
-     "Rows come due at this rate in all, whether or not the job keeps up", .least = 1},
-    {"number-of-rows", OPTION_INTEGER, NULL, "Ends the table; so does the end of any sequence"},
-    {"backlog-rows", OPTION_INTEGER, "0",
-     "This many rows come first, as fast as the job takes them"},
-    {"seed", OPTION_INTEGER, "0",
-     "Picks the random values, with the table's and the column's names", .least = INT64_MIN},
-    {"start-time", OPTION_TEXT, NULL,
-     "The time of the first row, such as `2024-03-01 00:00:00`; later rows follow at "
-     "`rows-per-second`. Unset, time columns read the clock"},
+    DATAGEN_ROW_OPTIONS,
     {"fields.*.kind", OPTION_CHOICE, "random", "How the column's values are made",
      .choices = "random|sequence"},
     {"fields.*.min", OPTION_NUMBER, NULL, "The least random number"},
     {"fields.*.max", OPTION_NUMBER, NULL, "The greatest random number"},
     {"fields.*.start", OPTION_NUMBER, NULL, "A sequence's first value"},
-    {"fields.*.end", OPTION_NUMBER, NULL, "A sequence's last value"},
+    {"fields.*.end", OPTION_NUMBER, NULL, "A sequence's last value, which ends the table"},
     {"fields.*.max-past", OPTION_DURATION, "0",
      "A timestamp is up to this much before its row's time"},
     {"fields.*.length", OPTION_INTEGER, NULL,
@@ -304,8 +296,9 @@ static bool check_all_read(const struct table_definition *table,
         for (uint32_t c = 0; c < table->physical->field_count; c++) {
             const struct field *each = &table->physical->fields[c];
             if (strcmp(each->name, column) == 0)
-                return error_set(error, "%s: '%s' does not apply to this %s column and its kind",
-                                 pair->where, pair->key, type_name(request->arena, each->type));
+                return error_set(error, "%s: '%s' does not apply to this %s column%s", pair->where,
+                                 pair->key, type_name(request->arena, each->type),
+                                 request->plan_value ? "; remove it" : " and its kind");
             suggestion_offer(&best, each->name);
         }
         error_set(error, "%s: '%s' names no physical column of table '%s'", pair->where, pair->key,
@@ -329,9 +322,10 @@ static bool plan_start_time(const struct table_definition *table, struct datagen
     return true;
 }
 
-static struct datagen_spec *plan_table(struct arena *arena, const struct table_definition *table,
-                                       const struct connector_settings *settings,
-                                       struct error *error)
+struct datagen_spec *datagen_plan_table(value_planner *plan_value, struct arena *arena,
+                                        const struct table_definition *table,
+                                        const struct connector_settings *settings,
+                                        struct error *error)
 {
     struct options options = table->options;
     struct generator_request request = {
@@ -340,6 +334,7 @@ static struct datagen_spec *plan_table(struct arena *arena, const struct table_d
         .zone = settings->zone,
         .seed = hash_word((uint64_t)options_integer(options, OPTIONS, "seed")) +
                 hash_bytes(table->name, strlen(table->name)),
+        .plan_value = plan_value,
         .row_limit = options_pair(options, OPTIONS, "number-of-rows")
                          ? (uint64_t)options_integer(options, OPTIONS, "number-of-rows")
                          : ENDLESS,
@@ -366,27 +361,36 @@ static struct datagen_spec *plan_table(struct arena *arena, const struct table_d
                : NULL;
 }
 
-static bool describe_source(struct arena *arena, const struct table_definition *table,
-                            const struct connector_settings *settings, struct table_traits *traits,
-                            struct error *error)
+struct value datagen_value(const struct datagen_spec *spec, uint32_t column, uint64_t number,
+                           struct arena *arena)
 {
-    const struct datagen_spec *spec = plan_table(arena, table, settings, error);
+    struct row_run run = {number, 1, 1,
+                          spec->has_start_time ? spec->start_us : clock_wall_ms() * 1000};
+    struct column values = generator_run(spec->generators[column], run, arena);
+    return column_get(&values, 0);
+}
+
+bool datagen_describe(const char *name, value_planner *plan_value, struct arena *arena,
+                      const struct table_definition *table,
+                      const struct connector_settings *settings, struct table_traits *traits,
+                      struct error *error)
+{
+    const struct datagen_spec *spec = datagen_plan_table(plan_value, arena, table, settings, error);
     if (!spec)
         return false;
     *traits = (struct table_traits){
         .changelog = CHANGELOG_APPEND,
         .bounded = spec->row_limit != ENDLESS,
         .guarantee = GUARANTEE_EXACTLY_ONCE,
-        .meaning = arena_printf(arena, "datagen %s", table->name),
+        .meaning = arena_printf(arena, "%s %s", name, table->name),
     };
     return true;
 }
 
-static bool plan_source(struct arena *arena, const struct scan_spec *scan,
-                        const struct connector_settings *settings, struct node *node,
-                        struct error *error)
+bool datagen_plan(value_planner *plan_value, struct arena *arena, const struct scan_spec *scan,
+                  const struct connector_settings *settings, struct node *node, struct error *error)
 {
-    struct datagen_spec *spec = plan_table(arena, scan->table, settings, error);
+    struct datagen_spec *spec = datagen_plan_table(plan_value, arena, scan->table, settings, error);
     if (!spec || !scan_read_options(scan, &spec->settings, &spec->alignment, error))
         return false;
     spec->scan = *scan;
@@ -406,6 +410,20 @@ static bool plan_source(struct arena *arena, const struct scan_spec *scan,
     node->class = &DATAGEN_OPERATOR;
     node->spec = spec;
     return true;
+}
+
+static bool describe_source(struct arena *arena, const struct table_definition *table,
+                            const struct connector_settings *settings, struct table_traits *traits,
+                            struct error *error)
+{
+    return datagen_describe("datagen", NULL, arena, table, settings, traits, error);
+}
+
+static bool plan_source(struct arena *arena, const struct scan_spec *scan,
+                        const struct connector_settings *settings, struct node *node,
+                        struct error *error)
+{
+    return datagen_plan(NULL, arena, scan, settings, node, error);
 }
 
 const struct connector DATAGEN_CONNECTOR = {

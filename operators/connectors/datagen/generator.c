@@ -30,10 +30,12 @@ struct generator {
     bool length_varies;
     double null_rate;
     const struct generator **fields;
+    bool counts_items; /* a MULTISET that has no generator for its counts */
+    struct value_maker maker;
 };
 
-static const struct option_pair *find_option(struct generator_request *request, const char *key,
-                                             const char *name)
+const struct option_pair *generator_option(struct generator_request *request, const char *key,
+                                           const char *name)
 {
     const char *full = arena_printf(request->arena, "%s.%s", key, name);
     const struct option_pair *found = NULL;
@@ -88,8 +90,8 @@ static bool plan_sequence(struct generator_request *request, const char *key,
     const struct type *type = generator->type;
     if (!type_is_numeric(type) && !type_is_string(type) && !type_is_binary(type))
         return table_refuse(kind, "'random', since only numbers and strings have sequences", error);
-    const struct option_pair *start = find_option(request, key, "start");
-    const struct option_pair *end = find_option(request, key, "end");
+    const struct option_pair *start = generator_option(request, key, "start");
+    const struct option_pair *end = generator_option(request, key, "end");
     if (!start || !end)
         return error_set(error, "%s: a sequence needs '%s.start' and '%s.end'", kind->where, key,
                          key);
@@ -112,8 +114,8 @@ static bool plan_range(struct generator_request *request, const char *key,
                        struct generator *generator, struct error *error)
 {
     const struct type *type = generator->type;
-    const struct option_pair *min = find_option(request, key, "min");
-    const struct option_pair *max = find_option(request, key, "max");
+    const struct option_pair *min = generator_option(request, key, "min");
+    const struct option_pair *max = generator_option(request, key, "max");
     if (type_is_floating(type)) {
         double most = type->kind == TYPE_FLOAT ? FLT_MAX : DBL_MAX;
         generator->high = max ? strtod(max->value, NULL) : most;
@@ -138,8 +140,8 @@ static bool plan_string(struct generator_request *request, const char *key,
                         struct generator *generator, struct error *error)
 {
     const struct type *type = generator->type;
-    const struct option_pair *length = find_option(request, key, "length");
-    const struct option_pair *varies = find_option(request, key, "var-len");
+    const struct option_pair *length = generator_option(request, key, "length");
+    const struct option_pair *varies = generator_option(request, key, "var-len");
     bool is_fixed = type->kind == TYPE_CHAR || type->kind == TYPE_BINARY;
     generator->length = type->precision == TYPE_UNLIMITED ? DEFAULT_STRING_LENGTH : type->precision;
     if (length)
@@ -153,74 +155,93 @@ static bool plan_string(struct generator_request *request, const char *key,
            table_refuse(varies, "false for a type of fixed length", error);
 }
 
-static bool plan_nested(struct generator_request *request, const char *key,
+static const struct generator *plan_field(struct generator_request *request, const char *key,
+                                          const char *owner, const struct type *type,
+                                          struct error *error);
+
+static bool plan_nested(struct generator_request *request, const char *key, const char *owner,
                         struct generator *generator, struct error *error)
 {
     const struct type *type = generator->type;
     const struct option_pair *length =
-        type->kind == TYPE_ROW ? NULL : find_option(request, key, "length");
-    generator->length = length                   ? (uint32_t)strtoul(length->value, NULL, 10)
-                        : type->kind == TYPE_ROW ? 1
-                                                 : DEFAULT_COLLECTION_LENGTH;
+        type->kind == TYPE_ROW ? NULL : generator_option(request, key, "length");
+    generator->length = length ? (uint32_t)strtoul(length->value, NULL, 10)
+                        : type->kind == TYPE_ROW || request->plan_value ? 1
+                                                                        : DEFAULT_COLLECTION_LENGTH;
     if (type->kind == TYPE_MAP && generator->length > MAP_LENGTH_LIMIT)
         return table_refuse(
             length, arena_printf(request->arena, "at most %d for a MAP", MAP_LENGTH_LIMIT), error);
     generator->fields = ARENA_NEW(request->arena, const struct generator *, type->field_count);
-    for (uint32_t i = 0; i < type->field_count; i++) {
+    generator->counts_items = type->is_multiset && request->plan_value;
+    for (uint32_t i = 0; i < type->field_count - generator->counts_items; i++) {
         const char *name = type->kind == TYPE_ROW     ? type->fields[i].name
                            : type->kind == TYPE_ARRAY ? "element"
                            : i == 0                   ? "key"
                                                       : "value";
-        generator->fields[i] = generator_plan(
-            request, arena_printf(request->arena, "%s.%s", key, name), type->fields[i].type, error);
+        const char *inner = arena_printf(request->arena, "%s.%s", key, name);
+        bool is_element = type->kind == TYPE_ARRAY || type->is_multiset;
+        generator->fields[i] =
+            plan_field(request, inner, is_element ? owner : inner, type->fields[i].type, error);
         if (!generator->fields[i])
             return false;
     }
     return true;
 }
 
-static bool plan_random(struct generator_request *request, const char *key,
+static bool plan_random(struct generator_request *request, const char *key, const char *owner,
                         struct generator *generator, struct error *error)
 {
     const struct type *type = generator->type;
     if (type_is_nested(type))
-        return plan_nested(request, key, generator, error);
+        return plan_nested(request, key, owner, generator, error);
+    if (request->plan_value)
+        return request->plan_value(request, key, owner, type, &generator->maker, error);
     if (type_is_string(type) || type_is_binary(type))
         return plan_string(request, key, generator, error);
     if (type_is_numeric(type) || type->kind == TYPE_INTERVAL_MONTHS ||
         type->kind == TYPE_INTERVAL_MILLIS)
         return plan_range(request, key, generator, error);
     const struct option_pair *past =
-        type_is_timestamp(type) ? find_option(request, key, "max-past") : NULL;
+        type_is_timestamp(type) ? generator_option(request, key, "max-past") : NULL;
     if (past && parse_duration_ns(past->value, &generator->max_past_us))
         generator->max_past_us /= 1000;
     generator->span = 1; /* for a BOOLEAN */
     return true;
 }
 
-const struct generator *generator_plan(struct generator_request *request, const char *key,
-                                       const struct type *type, struct error *error)
+static const struct generator *plan_field(struct generator_request *request, const char *key,
+                                          const char *owner, const struct type *type,
+                                          struct error *error)
 {
     struct generator *generator = ARENA_NEW(request->arena, struct generator, 1);
     *generator = (struct generator){type, request->zone,
                                     hash_word(request->seed ^ hash_bytes(key, strlen(key)))};
-    const struct option_pair *kind = find_option(request, key, "kind");
-    const struct option_pair *nulls = find_option(request, key, "null-rate");
+    const struct option_pair *kind = generator_option(request, key, "kind");
+    const struct option_pair *nulls = generator_option(request, key, "null-rate");
     generator->null_rate = nulls ? strtod(nulls->value, NULL) : 0;
     if (generator->null_rate < 0 || generator->null_rate > (type->not_null ? 0 : 1))
         table_refuse(nulls, type->not_null ? "0 for a NOT NULL column" : "from 0 to 1", error);
     else if (kind && strcasestr(kind->value, "sequence"))
         plan_sequence(request, key, kind, generator, error);
-    else if (plan_random(request, key, generator, error) &&
+    else if (plan_random(request, key, owner, generator, error) &&
              generator_value_bytes(generator) > VALUE_LIMIT_BYTES)
         error_set(error, "a value would be over 16 MB; lower '%s.length'", key);
     return error_is_set(error) ? NULL : generator;
 }
 
+const struct generator *generator_plan(struct generator_request *request, const char *key,
+                                       const struct type *type, struct error *error)
+{
+    return plan_field(request, key, key, type, error);
+}
+
 double generator_value_bytes(const struct generator *generator)
 {
+    if (generator->maker.make)
+        return 8 + generator->maker.most_bytes;
     double size = generator->fields ? 0 : 1;
-    for (uint32_t i = 0; generator->fields && i < generator->type->field_count; i++)
+    for (uint32_t i = 0;
+         generator->fields && i < generator->type->field_count - generator->counts_items; i++)
         size += generator_value_bytes(generator->fields[i]);
     return 8 + size * generator->length;
 }
@@ -281,14 +302,12 @@ static struct value string_value(const struct generator *generator, uint64_t bit
     return (struct value){.bytes = {text, length}};
 }
 
-static struct value time_value(const struct generator *generator, uint64_t bits, int64_t time_us)
+struct value generator_time(const struct type *type, const struct zone *zone, int64_t time_us)
 {
-    const struct type *type = generator->type;
-    time_us -= (int64_t)scale_bits(bits, (uint64_t)generator->max_past_us);
     struct moment moment = {floor_div(time_us, US_PER_SECOND),
                             (int32_t)floor_mod(time_us, US_PER_SECOND) * 1000};
     if (type->kind != TYPE_TIMESTAMP_LTZ)
-        moment.seconds += zone_offset_at(generator->zone, moment.seconds);
+        moment.seconds += zone_offset_at(zone, moment.seconds);
     if (type->kind == TYPE_DATE)
         return (struct value){.i64 = floor_div(moment.seconds, SECONDS_PER_DAY)};
     if (type->kind != TYPE_TIME)
@@ -298,11 +317,18 @@ static struct value time_value(const struct generator *generator, uint64_t bits,
     return (struct value){.i64 = millis - millis % unit};
 }
 
+static struct value time_value(const struct generator *generator, uint64_t bits, int64_t time_us)
+{
+    return generator_time(generator->type, generator->zone,
+                          time_us - (int64_t)scale_bits(bits, (uint64_t)generator->max_past_us));
+}
+
 static struct value make_value(const struct generator *generator, uint64_t number, uint64_t salt,
                                int64_t time_us, struct arena *arena);
 
-static bool has_key(const struct type *map, const struct value *values, size_t count,
-                    struct value key)
+/* Its place among the keys and values, or `count`. */
+static size_t find_key(const struct type *map, const struct value *values, size_t count,
+                       struct value key)
 {
     enum layout layout = type_layout(map->fields[0].type);
     for (size_t i = 0; i < count; i += 2) {
@@ -310,9 +336,9 @@ static bool has_key(const struct type *map, const struct value *values, size_t c
             : layout == LAYOUT_BYTES   ? slice_equal(values[i].bytes, key.bytes)
             : layout == LAYOUT_WIDE    ? values[i].i128 == key.i128
                                        : values[i].i64 == key.i64)
-            return true;
+            return i;
     }
-    return false;
+    return count;
 }
 
 static struct value nested_value(const struct generator *generator, uint64_t number, uint64_t bits,
@@ -325,8 +351,14 @@ static struct value nested_value(const struct generator *generator, uint64_t num
     for (uint32_t item = 0; item < generator->length; item++) {
         uint64_t salt = random_next(&bits);
         for (uint32_t i = 0; i < type->field_count; i++)
-            values[count + i] = make_value(generator->fields[i], number, salt, time_us, arena);
-        if (type->kind != TYPE_MAP || !has_key(type, values, count, values[count]))
+            values[count + i] = generator->fields[i]
+                                    ? make_value(generator->fields[i], number, salt, time_us, arena)
+                                    : (struct value){0};
+        size_t place =
+            type->kind == TYPE_MAP ? find_key(type, values, count, values[count]) : count;
+        if (generator->counts_items)
+            values[place + 1].i64++;
+        if (place == count)
             count += type->field_count;
     }
     return (struct value){.bytes = nested_join(arena, type, values, count)};
@@ -347,6 +379,8 @@ static struct value make_value(const struct generator *generator, uint64_t numbe
     if (generator->is_sequence)
         return sequence_value(generator, number, arena);
     uint64_t bits = row_bits(generator->seed + salt, number);
+    if (generator->maker.make)
+        return generator->maker.make(generator->maker.plan, bits, time_us, arena);
     if (type_is_nested(type))
         return nested_value(generator, number, bits, time_us, arena);
     if (type_layout(type) == LAYOUT_BYTES)
@@ -386,12 +420,13 @@ struct column generator_run(const struct generator *generator, struct row_run ru
                             struct arena *arena)
 {
     const struct type *type = generator->type;
-    if (type->kind >= TYPE_DATE && type->kind <= TYPE_TIMESTAMP_LTZ && run.period_us == 0 &&
-        generator->max_past_us == 0 && generator->null_rate == 0)
+    bool is_own = !generator->maker.make;
+    if (is_own && type->kind >= TYPE_DATE && type->kind <= TYPE_TIMESTAMP_LTZ &&
+        run.period_us == 0 && generator->max_past_us == 0 && generator->null_rate == 0)
         return column_repeat(arena, type_layout(type), time_value(generator, 0, run.origin_us),
                              run.count);
     struct column column = column_new(arena, type_layout(type), run.count);
-    if (type_is_integer(type) || type->kind == TYPE_BOOLEAN) {
+    if (is_own && (type_is_integer(type) || type->kind == TYPE_BOOLEAN)) {
         run_integers(generator, run, column);
         return column;
     }
