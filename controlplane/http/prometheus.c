@@ -194,7 +194,7 @@ static const struct metric SICK[] = {
 static const struct metric *const TABLES[] = {
     JOB,       LATENCY,     TROUBLE,   SICK,   LAST_CHECKPOINT, TASK_CHECKPOINT, TASK,
     SINK_TASK, SOURCE_TASK, TASK_LOAD, WORKER, OPERATOR,        BOUNDED_SOURCE,  SOURCE,
-    BACKLOG,   CACHE,       SINK};
+    BACKLOG,   HELD_LOG,    CACHE,     SINK};
 
 /* Whatever has a value of each metric in a table: a task, a worker. */
 struct subject {

@@ -6,6 +6,7 @@ import subprocess
 from tests.support import capture_cases
 from tests.support.capture_cases import PAIRS, large_text
 from tests.support.databases import DatabaseTest, changes
+from tests.support.served import ServedTest
 from tests.support.servers import Postgres
 from tests.support.weir import ROOT
 
@@ -129,6 +130,42 @@ class TableTest(capture_cases.TableCases, Base):
         self.wait_to_equal(self.launch(sql))
 
 
+class RefusalTest(Base):
+    def test_a_deferrable_key_is_refused_whatever_the_log_has(self):
+        self.db.run(
+            f"CREATE TABLE t (k INT PRIMARY KEY DEFERRABLE, v INT); {self.LOG_WHOLE_ROWS.format('t')}"
+        )
+        self.assertIn("is deferrable", self.refusal(self.copying()))
+
+    def test_a_parent_is_not_read_without_its_heirs(self):
+        self.db.run(
+            f"{PAIRS}; CREATE TABLE heir (PRIMARY KEY (k)) INHERITS (t); INSERT INTO heir VALUES (8, 8)"
+        )
+        pattern = re.search("as '(.*)' does", self.refusal(self.copying()))[1]
+        self.wait_to_equal(self.launch(self.copying(options={"table-name": pattern})))
+
+    def test_a_job_without_checkpoints_leaves_no_publication(self):
+        self.db.run(PAIRS)
+        published = (
+            f"SELECT count(*) FROM pg_publication_tables WHERE schemaname = '{self.db.schema}'"
+        )
+        self.write("job.sql", self.copying())
+        job = self.start("run", "job.sql")
+        self.wait_until(lambda: self.db.run(published) == "1" and self.rows("o"))
+        job.terminate()
+        self.ended(job)
+        self.assertEqual(self.db.run(published), "0")
+
+
+class MetricTest(Base, ServedTest):
+    def test_the_log_that_is_held_back_is_a_metric(self):
+        self.db.run(PAIRS)
+        rest = self.serve(self.copying())
+        self.wait_until(
+            lambda: "\nweir_source_held_log_bytes{" in rest.call("GET", "/metrics").text
+        )
+
+
 class SlotTest(Base):
     def setUp(self):
         super().setUp()
@@ -157,6 +194,14 @@ class SlotTest(Base):
             holder.stdout.readline()
             self.write_elsewhere()
             self.wait_until(lambda: "of its database's log" in self.weir("why", "ck").stdout)
+
+    def test_another_job_takes_the_slot_only_when_told_to(self):
+        self.kill(self.job)
+        self.write("other.sql", self.copying().replace("'path' = 'o'", "'path' = 'elsewhere'"))
+        other = "run", "-Dexecution.checkpointing.dir=other", "other.sql"
+        self.assertIn("is there already", self.weir(*other, status=1).stderr)
+        self.db.run("UPDATE t SET v = 0")
+        self.wait_to_equal(self.launch(self.copying()))
 
     def test_a_slot_that_is_gone_or_has_moved_on_is_refused(self):
         self.kill(self.job)

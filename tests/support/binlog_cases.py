@@ -271,6 +271,35 @@ class TableCases(capture_cases.TableCases):
             self.assertEqual(len(self.history()) - before, 80)
             self.assertNotIn("read again", self.log())
 
+    def test_statements_that_reach_the_table_indirectly_have_it_read_again(self):
+        self.db.run("""CREATE VIEW w AS SELECT * FROM t; CREATE TABLE x (v INT);
+            CREATE TRIGGER passes AFTER INSERT ON x FOR EACH ROW UPDATE t SET v = NEW.v""")
+        job = self.follow()
+        indirect = [
+            "SET binlog_format = STATEMENT; UPDATE w SET v = 0",
+            "SET binlog_format = STATEMENT; INSERT INTO x VALUES (5)",
+        ]
+        for change in indirect + ["ALTER IGNORE TABLE t ADD UNIQUE (v)"] * (
+            self.db.name == "mariadb"
+        ):
+            self.db.run(change)
+            self.wait_to_equal(job)
+
+    def test_a_tinyint_of_one_digit_is_never_squeezed_into_a_boolean(self):
+        self.db.run("CREATE TABLE u (k INT PRIMARY KEY, v TINYINT(1)); INSERT INTO u VALUES (1, 1)")
+        copy = f"{changes('o', 'k INT, v INT')} INSERT INTO o SELECT k, CAST(v AS INT) FROM u"
+        self.wait_to_equal(job := self.launch(self.db.capture("u", "") + copy), rest="u")
+        self.db.run("UPDATE u SET v = 2")
+        self.assertIn("is BOOLEAN, which cannot hold '2'", self.failure(job))
+        as_number = self.db.capture("u", "", {"jdbc.properties.tinyInt1isBit": "false"})
+        self.assertIn(
+            "+I[1, 2]",
+            self.run_sql(
+                as_number.replace("'mysql-cdc'", "'mysql-cdc', 'scan.startup.mode' = 'snapshot'")
+                + "SELECT * FROM u"
+            ).stdout,
+        )
+
     def test_rows_that_change_behind_the_log_are_read_again(self):
         self.db.run("""ALTER TABLE t PARTITION BY RANGE (k) (PARTITION a VALUES LESS THAN (2),
             PARTITION b VALUES LESS THAN (9));

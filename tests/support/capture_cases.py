@@ -421,6 +421,22 @@ class TableCases:
             with self.subTest(said):
                 self.assertIn(said, self.refusal(self.copying(columns, options)))
 
+    def test_a_declared_key_that_repeats_fails_the_job(self):
+        self.db.run(f"""CREATE TABLE u (k INT, v INT); {self.LOG_WHOLE_ROWS.format("u")}
+            INSERT INTO u SELECT * FROM t""")
+        sql = self.copying(name="u", more=", PRIMARY KEY (k) NOT ENFORCED")
+        self.wait_to_equal(job := self.launch(sql), rest="u")
+        self.db.run("UPDATE u SET k = 2 WHERE k = 1")
+        self.assertIn("has had two rows with the same PRIMARY KEY", self.failure(job))
+        self.assertIn("has had two rows", self.refusal(sql, "--fresh"))
+
+    def test_a_time_keeps_its_microseconds_in_a_table_without_columns(self):
+        self.db.run("""CREATE TABLE a (k INT PRIMARY KEY, t TIME(6)); CREATE TABLE b (k INT, t TIME(6));
+            INSERT INTO a VALUES (1, '01:02:03.456789')""")
+        source = self.db.capture("a", "", {"scan.startup.mode": "snapshot"})
+        self.run_sql(f"{source} {self.db.jdbc('b', '')} INSERT INTO b SELECT * FROM a")
+        self.assertEqual(self.db.run("SELECT t FROM b"), "01:02:03.456789")
+
     def test_a_table_without_a_key_takes_the_declared_one(self):
         self.db.run(
             f"CREATE TABLE u (k INT, v INT); {self.LOG_WHOLE_ROWS.format('u')} INSERT INTO u "

@@ -103,6 +103,18 @@ class JdbcCases:
         self.assertIn("rejected 5 rows", said)
         self.assertEqual(self.db.rows("k, v", "t"), {("ok", 1): 1})
 
+    def test_a_key_that_its_column_would_shorten_is_rejected(self):
+        for column, kept, shortened in [
+            ("DATETIME", "2024-01-01 00:00:00.000", "2024-01-01 00:00:00.100"),
+            ("DECIMAL(5, 1)", "1.50", "1.51"),
+            ("INT", "2", "1.7"),
+            ("VARCHAR(3)", "ab ", "ab  "),
+        ]:
+            self.db.run(f"DROP TABLE IF EXISTS t; CREATE TABLE t (k {column} PRIMARY KEY, v INT)")
+            rows = f"(CAST('{kept}' AS STRING), 1), (CAST('{shortened}' AS STRING), 2)"
+            self.assertIn("would lose", self.insert(rows, {"sink.rejected-rows": "skip"}).stderr)
+            self.assertEqual(self.db.run("SELECT v FROM t"), "1")
+
     def test_tables_that_cannot_be_written_exactly_are_refused(self):
         self.db.run("CREATE TABLE t (k VARCHAR(9), v INT) ENGINE = MyISAM")
         for start in ("ENGINE", "ADD UNIQUE"):

@@ -126,6 +126,7 @@ void capture_send_logged(struct capture *capture, const struct captured *table, 
         change.lacks = lacks_of(capture, table, new);
         if (old.texts && !slice_equal(write_key(&capture->old_key, table, old.texts), change.key))
             change.old_key = bytes_slice(&capture->old_key);
+        change.may_clash = !table->key_has_index && (!old.texts || change.old_key.size);
     }
     change.old_fields = old_fields_of(capture, table, old, !new.texts || change.old_key.size);
     send_change(capture, &change);

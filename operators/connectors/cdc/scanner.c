@@ -32,6 +32,7 @@ struct chunk_reader {
     enum chunk_state state;
     uint64_t serial;
     struct bytes from, to; /* keys; empty for the table's ends */
+    struct bytes last_key; /* where no index keeps keys unique, and so rows come sorted */
     int64_t row_count;
     enum jdbc_reply held;
     uint64_t goal;
@@ -74,6 +75,7 @@ void scanner_free(struct scanner *scanner)
         jdbc_session_close(&scanner->readers[i].session);
         bytes_free(&scanner->readers[i].from);
         bytes_free(&scanner->readers[i].to);
+        bytes_free(&scanner->readers[i].last_key);
     }
 }
 
@@ -127,7 +129,9 @@ static bool send_query(struct scanner *scanner, struct chunk_reader *reader, str
         jdbc_append_key_bound(&sql, dialect, table->key, table->key_count, count + 1, i == 0);
         jdbc_add_key(&capture->scratch, bytes_slice(bounds[i]), &parameters, &count);
     }
-    for (uint32_t k = 0; reader->state == CHUNK_SPLITTING && k < table->key_count; k++)
+    reader->last_key.size = 0;
+    bool is_sorted = reader->state == CHUNK_SPLITTING || !table->key_has_index;
+    for (uint32_t k = 0; is_sorted && k < table->key_count; k++)
         bytes_printf(&sql, "%s%s.%s", k ? ", " : " ORDER BY ", table->listed.quoted,
                      table->key[k].quoted);
     if (reader->state == CHUNK_SPLITTING)
@@ -149,7 +153,7 @@ static bool open_chunk(struct scanner *scanner, struct chunk_reader *reader, str
 
 static const struct type *key_type(struct capture *capture, const struct captured *table)
 {
-    return capture->class->driver->values->type_of(&capture->scratch, table->key);
+    return capture->class->driver->values->type_of(&capture->scratch, capture->server, table->key);
 }
 
 static int64_t highest_of(struct capture *capture, const struct captured *table)
@@ -228,6 +232,15 @@ static size_t take_row(struct capture *capture, const struct captured *table,
     return capture->key.size + capture->fields.size + sizeof(struct source_change);
 }
 
+static bool check_unique(const struct capture *capture, struct chunk_reader *reader,
+                         struct error *error)
+{
+    if (slice_equal(bytes_slice(&reader->last_key), bytes_slice(&capture->key)))
+        return error_set(error, "%s " KEY_IS_NOT_UNIQUE, reader->table->listed.quoted);
+    assign(&reader->last_key, &capture->key);
+    return true;
+}
+
 static enum jdbc_reply take(struct chunk_reader *reader, struct error *error)
 {
     const struct jdbc_client *client = jdbc_client(&reader->session);
@@ -287,6 +300,8 @@ static bool advance(struct scanner *scanner, struct chunk_reader *reader, bool *
         } else if (reply == JDBC_ROW) {
             reader->row_count++;
             sent_bytes += take_row(capture, reader->table, &reader->session.row);
+            if (!reader->table->key_has_index && !check_unique(capture, reader, error))
+                return false;
         } else if (reply == JDBC_END) {
             end_chunk(scanner, reader);
         }

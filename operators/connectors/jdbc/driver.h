@@ -40,7 +40,8 @@ struct jdbc_values {
     bool (*read)(struct slice text, const struct type *, const struct jdbc_clock *, struct arena *,
                  struct value *);
     /* What a table that declares no columns takes a column for. */
-    const struct type *(*type_of)(struct arena *, const struct jdbc_column *);
+    const struct type *(*type_of)(struct arena *, const struct jdbc_server *,
+                                  const struct jdbc_column *);
     bool refuses_zero_bytes; /* in text */
 };
 

@@ -96,9 +96,9 @@ bool jdbc_infer(struct jdbc_session *session, struct arena *arena, const char *n
         return false;
     struct field *fields = ARENA_NEW(arena, struct field, relation.column_count);
     for (uint32_t i = 0; i < relation.column_count; i++)
-        fields[i] =
-            (struct field){relation.columns[i].name,
-                           session->server->driver->values->type_of(arena, &relation.columns[i])};
+        fields[i] = (struct field){
+            relation.columns[i].name,
+            session->server->driver->values->type_of(arena, session->server, &relation.columns[i])};
     inferred->row = type_row(arena, fields, relation.column_count);
     inferred->key = jdbc_relation_key(arena, &relation);
     inferred->origin = relation.quoted;

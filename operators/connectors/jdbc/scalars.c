@@ -288,5 +288,7 @@ const struct type *jdbc_scalar_type(struct arena *arena, const struct jdbc_type_
     if (type->kind != TYPE_TIME && !type_is_timestamp(type))
         return type;
     int32_t digits = open ? (int32_t)strtol(open + 1, NULL, 10) : fraction_digits;
-    return type_sized(arena, type->kind, type->kind == TYPE_TIME ? MIN(digits, 3) : digits, 0);
+    /* weir's TIME would cut it. */
+    return type->kind == TYPE_TIME && digits > 3 ? type_of(TYPE_VARCHAR)
+                                                 : type_sized(arena, type->kind, digits, 0);
 }

@@ -37,7 +37,8 @@ void source_send_change(struct source *source, struct split *split,
                                    (uint32_t)change->old_fields.size,
                                    (uint32_t)fault.size,
                                    change->kind,
-                                   change->old_fields.data != NULL};
+                                   change->old_fields.data != NULL,
+                                   change->may_clash};
     size_t size = sizeof header + header.key_size + header.old_key_size + header.fields_size +
                   header.lacks_size + header.old_fields_size + header.fault_size;
     char *out = mempcpy(bytes_reserve(&chunk->data, size), &header, sizeof header);

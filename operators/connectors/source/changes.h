@@ -14,6 +14,11 @@
 
 #include "operators/connectors/source/source.h"
 
+/* For an error, after the table's name. */
+#define KEY_IS_NOT_UNIQUE                                                                          \
+    "has had two rows with the same PRIMARY KEY of the job, if only within a statement; give the " \
+    "table a primary key, and start the job over with --fresh"
+
 /* The ROW for source_request's `metadata`. */
 const struct type *change_metadata(struct arena *arena, bool has_schema);
 
@@ -45,6 +50,7 @@ struct source_change {
     /* What the row was, in case the source does not know it. `data` is NULL if that is not told. */
     struct slice old_fields;
     const char *fault; /* or NULL. The row is bad and counts as absent, and `fields` shows it */
+    bool may_clash;    /* a PUT gives a row a key that the database does not keep unique */
 };
 
 /* In `open`, on a fresh start: adds the split at this mark. */

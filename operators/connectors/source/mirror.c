@@ -318,18 +318,33 @@ static void complete(const struct applying *self, struct row *row, const struct 
     row->state.has_moved &= lacks_any;
 }
 
-static bool reject(const struct applying *self, const char *reason, struct slice record)
+static const char *table_name(const struct applying *self)
 {
     struct value names[NAME_COUNT];
     const char *note = (const char *)(state_of(self->table) + 1);
     for (int i = 0; i < NAME_COUNT; i++)
         note = field_read(note, LAYOUT_BYTES, &names[i]);
-    const char *place =
-        arena_printf(self->op->scratch, "%.*s.%.*s",
-                     SLICE_ARGS(names[names[1].bytes.size > 0].bytes), SLICE_ARGS(names[2].bytes));
+    return arena_printf(self->op->scratch, "%.*s.%.*s",
+                        SLICE_ARGS(names[names[1].bytes.size > 0].bytes),
+                        SLICE_ARGS(names[2].bytes));
+}
+
+static bool check_clash(const struct applying *self, const struct entry *entry)
+{
+    const struct row_state *row = entry_value(entry);
+    if (!row->is_shown || row->pass != state_of(self->table)->pass)
+        return true;
+    struct error error = {0};
+    error_set(&error, "%s " KEY_IS_NOT_UNIQUE, table_name(self));
+    operator_fail(self->op, &error);
+    return false;
+}
+
+static bool reject(const struct applying *self, const char *reason, struct slice record)
+{
     counter_add(&self->op->counters.rows_scanned, 1);
     return reject_record(self->op, self->spec->settings.bad_rows, 0, self->spec->scan.table->name,
-                         place, reason, record);
+                         table_name(self), reason, record);
 }
 
 static struct row row_of(const struct source_change *change)
@@ -374,6 +389,8 @@ static struct row load_before(const struct applying *self, const struct entry *e
 static bool apply_logged(const struct applying *self, struct entry *entry, uint64_t hash)
 {
     const struct source_change *change = self->change;
+    if (UNLIKELY(change->may_clash) && entry && !check_clash(self, entry))
+        return false;
     bool moves = change->old_key.size;
     uint64_t old_hash = moves ? table_hash(change->old_key) : 0;
     struct entry *source =
@@ -473,6 +490,7 @@ static const char *read_change(const char *in, struct source_change *change)
     struct change_header header;
     memcpy(&header, take_bytes(&in, sizeof header).data, sizeof header);
     *change = (struct source_change){header.kind, header.table, header.serial, {header.time_ms}};
+    change->may_clash = header.may_clash;
     change->key = take_bytes(&in, header.key_size);
     change->old_key = take_bytes(&in, header.old_key_size);
     change->fields = take_bytes(&in, header.fields_size);

@@ -11,7 +11,7 @@ struct change_header {
     uint32_t table;
     uint32_t key_size, old_key_size, fields_size, lacks_size, old_fields_size, fault_size;
     uint8_t kind;
-    bool has_old_fields;
+    bool has_old_fields, may_clash;
 };
 
 /* A chunk's memory was last in another core's cache. */

@@ -133,8 +133,8 @@ static bool read_again(struct statement *self, struct captured *table, bool has_
     struct capture *capture = self->capture;
     if (capture->config->mode != START_INITIAL)
         return error_set(self->error,
-                         "a statement has replaced %s or its partitions, and the log lacks those "
-                         "rows; read it with its snapshot, or from a later start, "
+                         "a statement may have changed rows of %s that the log leaves "
+                         "out; read it with its snapshot, or from a later start, "
                          "and start the job over with --fresh",
                          table->listed.quoted);
     log_info(
@@ -295,10 +295,11 @@ static bool take_other_alteration(struct statement *self)
     return true;
 }
 
-static bool take_alteration(struct statement *self)
+/* With IGNORE, it deletes the rows that break a new constraint. */
+static bool take_alteration(struct statement *self, bool ignores)
 {
     struct capture *capture = self->capture;
-    struct alteration done = {0};
+    struct alteration done = {.changes_rows = ignores};
     skip_condition(self);
     take_table(self, &done.table);
     if (accept(self, "WAIT"))
@@ -337,6 +338,29 @@ static bool refuse_rows_as_text(struct statement *self, bool has_one_target)
     return true;
 }
 
+/* A view or a trigger may pass a change on to any table. */
+static bool take_indirect_change(struct statement *self)
+{
+    static const char FIND[] =
+        "SELECT 1 FROM information_schema.views WHERE table_schema = $1 AND table_name = $2 UNION "
+        "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = $1 AND "
+        "event_object_table = $2";
+    struct capture *capture = self->capture;
+    accept(self, "FROM");
+    const char *name[] = {self->database, advance(self), NULL};
+    if (accept(self, ".")) {
+        name[0] = name[1];
+        name[1] = advance(self);
+    }
+    const struct jdbc_rows *found = capture_query(capture, FIND, name, self->error);
+    for (uint32_t i = 0; found && found->count && i < capture->table_count; i++) {
+        struct captured *table = capture->tables[i];
+        if (!table->is_gone && !is_passed(self, table) && !read_again(self, table, false))
+            return false;
+    }
+    return found != NULL;
+}
+
 static void skip_past(struct statement *self, const char *words)
 {
     while (!self->token.is_end && !accept(self, words))
@@ -353,9 +377,13 @@ static bool take_statement(struct statement *self)
         skip_past(self, "TABLE");
     if (is_one_of(verb, "WITH"))
         skip_past(self, "UPDATE|DELETE");
+    bool ignores = is_one_of(self->token, "IGNORE") || is_one_of(self->next, "IGNORE");
     skip(self, MODIFIERS);
-    if (is_one_of(verb, "INSERT|REPLACE|LOAD|UPDATE|DELETE|WITH"))
-        return refuse_rows_as_text(self, is_one_of(verb, "INSERT|REPLACE|LOAD"));
+    if (is_one_of(verb, "INSERT|REPLACE|LOAD|UPDATE|DELETE|WITH")) {
+        struct statement again = *self;
+        return refuse_rows_as_text(self, is_one_of(verb, "INSERT|REPLACE|LOAD")) &&
+               take_indirect_change(&again);
+    }
     bool replaces = !is_one_of(verb, "CREATE") || (accept(self, "OR") && accept(self, "REPLACE"));
     bool is_database = accept(self, "DATABASE|SCHEMA"),
          is_table = !is_database && accept(self, "TABLE|TABLES");
@@ -363,7 +391,7 @@ static bool take_statement(struct statement *self)
     if (is_one_of(verb, "TRUNCATE") && take_table(self, &table) && table && !is_passed(self, table))
         table_truncate(self->capture, table, 1, ((struct binlog *)self->capture->log)->time_ms);
     if (is_table && is_one_of(verb, "ALTER"))
-        return take_alteration(self);
+        return take_alteration(self, ignores);
     skip_condition(self);
     if (is_database && replaces && is_one_of(verb, "DROP|CREATE"))
         return take_dropped_database(self);

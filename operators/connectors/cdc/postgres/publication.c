@@ -4,14 +4,16 @@
 
 static const char LIST[] =
     "SELECT c.oid, rn.nspname, r.relname, pg_catalog.format('%I.%I', n.nspname, c.relname),"
-    " pg_catalog.format('%I.%I', rn.nspname, r.relname) FROM pg_catalog.pg_class c"
+    " pg_catalog.format('%I.%I', rn.nspname, r.relname),"
+    " (SELECT pg_catalog.string_agg(' ' || inhparent || ' ', '') FROM pg_catalog.pg_inherits"
+    " WHERE inhrelid = c.oid AND NOT c.relispartition) FROM pg_catalog.pg_class c"
     " JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
     " JOIN pg_catalog.pg_class r ON r.oid = coalesce(pg_catalog.pg_partition_root(c.oid), c.oid)"
     " JOIN pg_catalog.pg_namespace rn ON rn.oid = r.relnamespace"
     " WHERE c.relkind IN ('r', 'f') AND (c.relkind = 'r' OR c.relispartition) AND c.relpersistence "
     "<> 't'"
     " AND rn.nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 2, 3, 4";
-enum { OID, SCHEMA, NAME, QUOTED, QUOTED_ROOT };
+enum { OID, SCHEMA, NAME, QUOTED, QUOTED_ROOT, PARENTS };
 
 /* Takes the tables' ids and the publication. A column's xmin and the table's file both change when
  * ALTER TABLE rewrites that column. */
@@ -32,7 +34,9 @@ static const char INSPECT[] =
     "NULL,"
     " pg_catalog.has_schema_privilege(c.relnamespace, 'USAGE') AND "
     "pg_catalog.has_any_column_privilege(c.oid, 'SELECT'), pg_catalog.row_security_active(c.oid),"
-    " pg_catalog.quote_ident(current_user), pg_catalog.quote_ident(n.nspname) "
+    " pg_catalog.quote_ident(current_user), pg_catalog.quote_ident(n.nspname),"
+    " EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary"
+    " AND NOT indimmediate) "
     "FROM pg_catalog.unnest($1::oid[]) WITH ORDINALITY given (id, place) LEFT JOIN "
     "pg_catalog.pg_class c ON c.oid = id"
     " LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
@@ -51,7 +55,8 @@ enum {
     MAY_READ,
     HAS_POLICY,
     ROLE,
-    QUOTED_SCHEMA
+    QUOTED_SCHEMA,
+    IS_DEFERRABLE
 };
 
 static const char FIND_PUBLICATION[] =
@@ -92,11 +97,17 @@ static bool check_logging(const struct capture *capture, const char *quoted,
                          "%s is unlogged or foreign, so the log has none of its changes; run: "
                          "ALTER TABLE %s SET LOGGED",
                          quoted, quoted);
+    if (is_so(found, row, IS_DEFERRABLE) && !*jdbc_text(found, row, IDENTITY_INDEX))
+        return error_set(error,
+                         "the primary key of %s is deferrable, so the log may have two rows with "
+                         "one key; make it NOT DEFERRABLE, or name another unique index with ALTER "
+                         "TABLE %s REPLICA IDENTITY USING INDEX",
+                         quoted, quoted);
     if (*jdbc_text(found, row, IDENTITY) != 'f' && !*jdbc_text(found, row, IDENTITY_INDEX))
         return error_set(error,
                          "%s has no replica identity, so publishing it would make its UPDATEs and "
-                         "DELETEs fail; give it a primary key that is "
-                         "not deferrable and REPLICA IDENTITY DEFAULT, or run: ALTER TABLE %s "
+                         "DELETEs fail; give it a primary key and REPLICA IDENTITY DEFAULT, or "
+                         "run: ALTER TABLE %s "
                          "REPLICA IDENTITY FULL",
                          quoted, quoted);
     return !is_so(found, row, IS_FILTERED) ||
@@ -110,7 +121,7 @@ static bool check_logging(const struct capture *capture, const char *quoted,
 static bool publish(struct capture *capture, const char *roots, bool has_partitions,
                     struct error *error)
 {
-    const struct wal *wal = capture->log;
+    struct wal *wal = capture->log;
     struct arena *arena = &capture->scratch;
     const char *name = jdbc_quote(arena, wal->publication, '"');
     const struct jdbc_rows *found =
@@ -141,10 +152,17 @@ static bool publish(struct capture *capture, const char *roots, bool has_partiti
     if (strcasecmp(capture_option(capture, "debezium.publication.autocreate.mode"), "disabled") ==
         0)
         return error_set(error, "the tables are not published; have their owner run: %s", sql);
+    /* Under the slot's name, no other job comes to rely on it. */
+    bool is_temporary = !found->count && wal->may_borrow_slot_name;
+    const char *own =
+        is_temporary ? arena_printf(arena, "CREATE PUBLICATION %s FOR TABLE %s", wal->slot, roots)
+                     : sql;
     if (POSTGRES_CLIENT.begin(&capture->control, error) &&
-        jdbc_session_run(&capture->control, sql, error) &&
-        jdbc_session_run(&capture->control, "COMMIT", error))
+        jdbc_session_run(&capture->control, own, error) &&
+        jdbc_session_run(&capture->control, "COMMIT", error)) {
+        wal->publication = is_temporary ? wal->slot : wal->publication;
         return true;
+    }
     if (error->kind == ERROR_PERMANENT)
         error_append(error,
                      "; name a publication of these tables in 'debezium.publication.name', or have "
@@ -188,6 +206,25 @@ static bool inspect(struct capture *capture, bool prepares, struct listed_table 
     return found != NULL;
 }
 
+/* A SELECT of a table has the rows of those that inherit from it, and its log has not. */
+static bool check_heirs(struct capture *capture, const struct jdbc_rows *all,
+                        const struct listed_table *listed, uint32_t count, struct error *error)
+{
+    for (uint32_t i = 0; i < all->count; i++) {
+        const char *parents = jdbc_text(all, i, PARENTS), *name = jdbc_text(all, i, NAME);
+        if (!*parents || capture_matches(capture, jdbc_text(all, i, SCHEMA), name))
+            continue;
+        for (const struct listed_table *parent = listed; parent < listed + count; parent++) {
+            if (strstr(parents, arena_printf(&capture->scratch, " %s ", parent->identity)))
+                return error_set(error,
+                                 "%s inherits from %s, whose rows would be incomplete without it; "
+                                 "let 'table-name' match both, as '%s|%s' does",
+                                 jdbc_text(all, i, QUOTED), parent->quoted, parent->name, name);
+        }
+    }
+    return true;
+}
+
 bool wal_list(struct capture *capture, bool prepares, struct listed_table **listed, uint32_t *count,
               struct error *error)
 {
@@ -208,7 +245,8 @@ bool wal_list(struct capture *capture, bool prepares, struct listed_table **list
     }
     if (!all || !*count || !capture->log)
         return all != NULL;
-    return inspect(capture, prepares, *listed, roots, *count, &missing, error) &&
+    return check_heirs(capture, all, *listed, *count, error) &&
+           inspect(capture, prepares, *listed, roots, *count, &missing, error) &&
            (!prepares || publish(capture, missing, has_partitions, error)) &&
            (!missing || inspect(capture, prepares, *listed, roots, *count, &missing, error));
 }

@@ -4,7 +4,8 @@
  *    that is compared first, and the slot is told only what the oldest kept checkpoint covers.
  * 2. A server that shuts down waits until its readers confirm all, or confirm nothing. So each
  *    confirmation is followed by a message that has none.
- * 3. A job without checkpoints has a temporary slot, and leaves nothing that keeps WAL.
+ * 3. A job without checkpoints has a temporary slot, and drops a publication that it has made.
+ * 4. A slot has no room for a claim, so that is the comment on the slot's own publication.
  *
  * A mark is three fields: the server's identifier, the publication, and the LSN. */
 #include <endian.h>
@@ -12,6 +13,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "checkpoint/protocol/claim.h"
 #include "dataplane/clock.h"
 #include "dataplane/log.h"
 #include "dataplane/memory.h"
@@ -47,6 +49,9 @@ static const char SETTINGS[] =
     "pg_catalog.current_setting('synchronous_commit'), pg_catalog.quote_ident(current_user),"
     " EXISTS (SELECT FROM pg_catalog.pg_publication WHERE pubname = $1)";
 enum { WAL_LEVEL, SYNCHRONOUS_COMMIT, ROLE, HAS_PUBLICATION };
+
+static const char FIND_CLAIM[] = "SELECT pg_catalog.obj_description(oid, 'pg_publication') FROM "
+                                 "pg_catalog.pg_publication WHERE pubname = $1";
 
 static const char OPEN_TRANSACTIONS[] =
     "SELECT pg_catalog.string_agg(transactionid::text, ',') FROM pg_catalog.pg_locks LEFT JOIN "
@@ -96,6 +101,7 @@ static void *create(struct capture *capture)
     if (is_temporary(config))
         wal->slot = arena_printf(arena, "weir_%" PRIx64 "_%d_%u", (uint64_t)clock_wall_ms(),
                                  getpid(), temporary_count++);
+    wal->may_borrow_slot_name = is_temporary(config) && !named;
     int64_t delay = options_integer(config->table->options, POSTGRES_CDC_OPTIONS,
                                     "scan.lsn-commit.checkpoints-num-delay");
     wal->delay = (uint32_t)MAX(delay, (int64_t)config->settings.retained_count - 1);
@@ -105,7 +111,14 @@ static void *create(struct capture *capture)
 
 static void destroy(struct capture *capture)
 {
-    free(((struct wal *)capture->log)->open_transactions);
+    struct wal *wal = capture->log;
+    free(wal->open_transactions);
+    if (!wal->may_borrow_slot_name || wal->publication != wal->slot)
+        return;
+    struct error error = {0};
+    const char *sql = arena_printf(&capture->scratch, "DROP PUBLICATION IF EXISTS %s", wal->slot);
+    if (!capture_query(capture, sql, NULL, &error))
+        log_warning("%s: %s; run: %s", capture->server->label, error.text, sql);
 }
 
 static void disconnect(struct capture *capture)
@@ -256,6 +269,36 @@ static bool take_over_slot(struct capture *capture, const struct jdbc_rows *slot
     return true;
 }
 
+/* Whoever else has made the slot may still want to go on from it. */
+static bool check_slot_is_ours(struct capture *capture, struct error *error)
+{
+    const struct wal *wal = capture->log;
+    const struct claim *claim = stage_claim(source_stage(capture->source));
+    if (claim->rule == RIVALS_REPLACED)
+        return true;
+    const struct jdbc_rows *found =
+        capture_query(capture, FIND_CLAIM, (const char *[]){wal->publication, NULL}, error);
+    return found && ((found->count && strstr(jdbc_text(found, 0, 0), claim->job_id)) ||
+                     error_set(error,
+                               "the slot '%s' is there already, and the job has no checkpoint of "
+                               "it; choose another 'slot.name', or make the slot anew with --fresh",
+                               wal->slot));
+}
+
+/* Only the publication's owner may. Without it, a crash before the first checkpoint needs --fresh.
+ */
+static void claim_slot(struct capture *capture)
+{
+    const struct wal *wal = capture->log;
+    if (is_temporary(capture->config) || capture_option(capture, "debezium.publication.name"))
+        return;
+    capture_query(capture,
+                  arena_printf(&capture->scratch,
+                               "COMMENT ON PUBLICATION \"%s\" IS 'For the weir job %s'",
+                               wal->publication, source_stage(capture->source)->job_id),
+                  NULL, &(struct error){0});
+}
+
 /* The publication comes first, as a slot reads the catalog of each change's time. */
 static bool begin(struct capture *capture, struct error *error)
 {
@@ -264,8 +307,9 @@ static bool begin(struct capture *capture, struct error *error)
     const struct jdbc_rows *slot = find_free_slot(capture, error);
     if (!slot || capture->config->mode == START_COMMITTED)
         return slot && take_over_slot(capture, slot, error);
-    if (!tables_check(capture, error))
+    if ((slot->count && !check_slot_is_ours(capture, error)) || !tables_check(capture, error))
         return false;
+    claim_slot(capture);
     if (slot->count) {
         log_warning("%s: the job starts afresh, so the slot '%s' does too", capture->server->label,
                     wal->slot);

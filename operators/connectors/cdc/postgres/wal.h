@@ -23,6 +23,7 @@ struct wal_relation {
 struct wal {
     struct jdbc_session stream;
     const char *slot, *publication;
+    bool may_borrow_slot_name; /* a publication that it has to create goes with the slot */
     bool commits_early; /* synchronous_commit is off, so a query may see what is not flushed yet */
 
     /* The mark. */

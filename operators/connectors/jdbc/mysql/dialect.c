@@ -6,6 +6,7 @@
 #include "operators/connectors/jdbc/mysql/mysql.h"
 #include "operators/connectors/jdbc/statement.h"
 #include "operators/text/text.h"
+#include "operators/text/utf8.h"
 
 /* Well below the least max_allowed_packet that is a default, 4 MB. */
 #define STATEMENT_BYTES ((size_t)512 * 1024)
@@ -13,6 +14,8 @@
 #define DELETIONS_PER_STATEMENT 256
 
 #define QUOTED(name) "CONCAT('`', REPLACE(" name ", '`', '``'), '`')"
+#define QUOTED_TABLE QUOTED("table_schema") ", " QUOTED("table_name")
+#define QUOTED_COLUMN QUOTED("column_name")
 #define OF_THE_TABLE " WHERE table_schema = IF($1 = '', DATABASE(), $1) AND table_name = $2"
 
 /* `id` is the engine, if that has no transactions. A FLOAT shows only six digits, and an ENUM sorts
@@ -20,98 +23,28 @@
  * the primary key. */
 static const char DESCRIBE[] =
     "SELECT COALESCE((SELECT engine FROM information_schema.tables JOIN information_schema.engines"
-    " USING (engine)" OF_THE_TABLE
-    " AND transactions <> 'YES'), ''), " QUOTED("table_schema") ", " QUOTED(
-        "table_name") ", column_name, " QUOTED("column_name") ","
-                                                              " ordinal_position, data_type,"
-                                                              " CASE data_type WHEN 'decimal' THEN "
-                                                              "CONCAT('DECIMAL(', "
-                                                              "numeric_precision, ',', "
-                                                              "numeric_scale, ')')"
-                                                              " WHEN 'datetime' THEN column_type "
-                                                              "WHEN 'time' THEN column_type WHEN "
-                                                              "'float' THEN 'FLOAT'"
-                                                              " WHEN 'timestamp' THEN "
-                                                              "CONCAT('DATETIME(', "
-                                                              "datetime_precision, ')')"
-                                                              " WHEN 'binary' THEN column_type "
-                                                              "ELSE '' END,"
-                                                              " numeric_precision IS NOT NULL OR "
-                                                              "data_type = 'year', data_type = "
-                                                              "'timestamp',"
-                                                              " (SELECT table_type = 'VIEW' FROM "
-                                                              "information_schema."
-                                                              "tables" OF_THE_TABLE " LIMIT 1), 0,"
-                                                              " CONCAT(CASE WHEN data_type IN "
-                                                              "('enum', 'set') THEN 'CONCAT(' ELSE "
-                                                              "'' END, " QUOTED(
-                                                                  "column_name") ","
-                                                                                 " CASE WHEN "
-                                                                                 "data_type IN "
-                                                                                 "('enum', 'set') "
-                                                                                 "THEN ')' WHEN "
-                                                                                 "data_type = "
-                                                                                 "'float' OR "
-                                                                                 "column_type LIKE "
-                                                                                 "'double(%' THEN "
-                                                                                 "' + 0e0'"
-                                                                                 " WHEN data_type "
-                                                                                 "= 'bit' OR "
-                                                                                 "column_type LIKE "
-                                                                                 "'% zerofill' "
-                                                                                 "THEN ' + 0' ELSE "
-                                                                                 "'' END),"
-                                                                                 " column_type, "
-                                                                                 "COALESCE("
-                                                                                 "character_set_"
-                                                                                 "name, ''), "
-                                                                                 "COALESCE("
-                                                                                 "collation_name, "
-                                                                                 "''),"
-                                                                                 " COALESCE(key_"
-                                                                                 "place, 0), "
-                                                                                 "is_nullable = "
-                                                                                 "'NO' "
-                                                                                 "FROM "
-                                                                                 "information_"
-                                                                                 "schema.columns "
-                                                                                 "LEFT JOIN "
-                                                                                 "(SELECT "
-                                                                                 "column_name AS "
-                                                                                 "key_name, "
-                                                                                 "seq_in_index AS "
-                                                                                 "key_place"
-                                                                                 " FROM "
-                                                                                 "information_"
-                                                                                 "schema."
-                                                                                 "statistic"
-                                                                                 "s" OF_THE_TABLE
-                                                                                 " AND index_name "
-                                                                                 "= (SELECT "
-                                                                                 "index_name"
-                                                                                 " FROM "
-                                                                                 "information_"
-                                                                                 "schema."
-                                                                                 "statistic"
-                                                                                 "s" OF_THE_TABLE
-                                                                                 " AND non_unique "
-                                                                                 "= 0 GROUP BY "
-                                                                                 "index_name"
-                                                                                 " HAVING "
-                                                                                 "MAX(nullable) = "
-                                                                                 "'' AND "
-                                                                                 "COUNT(column_"
-                                                                                 "name) = COUNT(*) "
-                                                                                 "ORDER BY "
-                                                                                 "index_name <> "
-                                                                                 "'PRIMARY', "
-                                                                                 "index_name LIMIT "
-                                                                                 "1)) k"
-                                                                                 " ON key_name = "
-                                                                                 "column_"
-                                                                                 "name" OF_THE_TABLE
-                                                                                 " ORDER BY "
-                                                                                 "ordinal_position";
+    " USING (engine)" OF_THE_TABLE " AND transactions <> 'YES'), ''), " QUOTED_TABLE
+    ", column_name, " QUOTED_COLUMN ", ordinal_position, data_type,"
+    " CASE data_type"
+    " WHEN 'decimal' THEN CONCAT('DECIMAL(', numeric_precision, ',', numeric_scale, ')')"
+    " WHEN 'datetime' THEN column_type WHEN 'time' THEN column_type WHEN 'float' THEN 'FLOAT'"
+    " WHEN 'timestamp' THEN CONCAT('DATETIME(', datetime_precision, ')')"
+    " WHEN 'binary' THEN column_type ELSE '' END,"
+    " numeric_precision IS NOT NULL OR data_type = 'year', data_type = 'timestamp',"
+    " (SELECT table_type = 'VIEW' FROM information_schema.tables" OF_THE_TABLE " LIMIT 1), 0,"
+    " CONCAT(CASE WHEN data_type IN ('enum', 'set') THEN 'CONCAT(' ELSE '' END, " QUOTED_COLUMN
+    ", CASE WHEN data_type IN ('enum', 'set') THEN ')'"
+    " WHEN data_type = 'float' OR column_type LIKE 'double(%' THEN ' + 0e0'"
+    " WHEN data_type = 'bit' OR column_type LIKE '% zerofill' THEN ' + 0' ELSE '' END),"
+    " column_type, COALESCE(character_set_name, ''), COALESCE(collation_name, ''),"
+    " COALESCE(key_place, 0), is_nullable = 'NO' "
+    "FROM information_schema.columns"
+    " LEFT JOIN (SELECT column_name AS key_name, seq_in_index AS key_place"
+    " FROM information_schema.statistics" OF_THE_TABLE " AND index_name = (SELECT index_name"
+    " FROM information_schema.statistics" OF_THE_TABLE " AND non_unique = 0 GROUP BY index_name"
+    " HAVING MAX(nullable) = '' AND COUNT(column_name) = COUNT(*)"
+    " ORDER BY index_name <> 'PRIMARY', index_name LIMIT 1)) k"
+    " ON key_name = column_name" OF_THE_TABLE " ORDER BY ordinal_position";
 
 static const char FIND_INDEXES[] =
     "SELECT index_name, column_name FROM information_schema.statistics" OF_THE_TABLE
@@ -165,10 +98,6 @@ static void append_comparison(struct bytes *sql, const struct jdbc_column *colum
 {
     if (declared && *column->charset) {
         append_equality(sql, column, number);
-        return;
-    }
-    if (declared && declared->kind == TYPE_BOOLEAN) {
-        bytes_printf(sql, "(%s <> 0) = #%u", column->quoted, number);
         return;
     }
     bool is_float = declared && declared->kind == TYPE_FLOAT && strcmp(column->type, "float") == 0;
@@ -235,19 +164,49 @@ static void append_value(struct bytes *out, struct slice text, bool is_number)
         bytes_append_text(out, "NULL");
 }
 
-/* The guard cannot see spaces that the column has already dropped. */
-static bool check_padding(const struct jdbc_applier *applier, const struct slice *values,
-                          struct error *error)
+/* How many digits after the point a column of numbers or times keeps, or -1 for any. */
+static int kept_digits(const struct jdbc_column *column)
+{
+    if (!text_is_one_of(slice_of(column->type),
+                        "tinyint|smallint|mediumint|int|bigint|decimal|time|datetime|timestamp"))
+        return -1;
+    const char *before = strchr(column->key_type, ',') ?: strchr(column->key_type, '(');
+    return before ? (int)strtol(before + 1, NULL, 10) : 0;
+}
+
+/* What the column would drop of a key without a word, or NULL. */
+static const char *lost_part(const struct jdbc_column *column, struct slice text)
+{
+    if (text.data[text.size - 1] == ' ' && text_is_one_of(slice_of(column->type), "char|varchar")) {
+        size_t length = strtoul(strchr(column->full_type, '(') + 1, NULL, 10);
+        if (*column->type == 'c' || (text.size > length && utf8_length(text) > length))
+            return "its last spaces";
+    }
+    const char *point = memchr(text.data, '.', text.size);
+    int digits = point ? kept_digits(column) : -1;
+    if (digits < 0 || memchr(text.data, 'E', text.size))
+        return NULL;
+    for (size_t at = (size_t)(point - text.data) + 1 + (size_t)digits; at < text.size; at++) {
+        if (text.data[at] != '0')
+            return "digits after the point";
+    }
+    return NULL;
+}
+
+/* The guard sees a key only as the column holds it. */
+static bool check_key_fits(const struct jdbc_applier *applier, const struct slice *values,
+                           struct error *error)
 {
     for (uint32_t c = 0; c < applier->layout.key_count; c++) {
-        if (values[c].size && values[c].data[values[c].size - 1] == ' ' &&
-            strcmp(applier->columns[c].type, "char") == 0) {
-            applier->session->rejected_row = true;
-            return error_set(error,
-                             "the key ends in a space, which the CHAR column %s would drop; RTRIM "
-                             "it, or make that a VARCHAR",
-                             applier->columns[c].quoted);
-        }
+        const struct jdbc_column *column = &applier->columns[c];
+        const char *lost = values[c].size ? lost_part(column, values[c]) : NULL;
+        if (!lost)
+            continue;
+        applier->session->rejected_row = true;
+        return error_set(error,
+                         "the key would lose %s in %s, which is %s, and so could take another's "
+                         "place; cut it in the query, or widen that column",
+                         lost, column->quoted, column->full_type);
     }
     return true;
 }
@@ -272,7 +231,7 @@ static bool write_changes(const struct jdbc_applier *applier, struct arena *aren
             values[c] = jdbc_change_take(&fields[i]);
         jdbc_fill(&sql, are_deletions ? applier->delete : applier->insert, values, width,
                   append_value);
-        ok = are_deletions || check_padding(applier, values, error);
+        ok = are_deletions || check_key_fits(applier, values, error);
         if (i + 1 < count && sql.size < STATEMENT_BYTES &&
             (!are_deletions || held < DELETIONS_PER_STATEMENT))
             continue;

@@ -23,6 +23,7 @@ const struct option_spec MYSQL_URL_PARAMETERS[] = {
     {"requireSSL", .help = "The older way to say `REQUIRED`"},
     {"verifyServerCertificate", .help = "The older way to say `VERIFY_CA`"},
     {"connectTimeout", .help = "Milliseconds for one attempt on one host; unset, 10,000"},
+    {"tinyInt1isBit", .help = "`false` makes a `TINYINT(1)` a number in a table without columns"},
     {"allowMultiQueries", .harmless = TUNING},
     {"allowPublicKeyRetrieval",
      .harmless = "The server's key is fetched if a login without TLS needs it"},
@@ -45,7 +46,6 @@ const struct option_spec MYSQL_URL_PARAMETERS[] = {
     {"maxReconnects", .harmless = RECONNECTS},
     {"socketTimeout", .harmless = RECONNECTS},
     {"tcpKeepAlive", .harmless = RECONNECTS},
-    {"tinyInt1isBit", .harmless = "A TINYINT(1) reads as what the table declares"},
     {"zeroDateTimeBehavior", .harmless = "A date of zeros is always NULL"},
     {0},
 };
@@ -69,7 +69,7 @@ static bool apply_parameter(struct arena *arena, const char *name, const char *v
     int64_t timeout_ms;
     if (strcmp(name, "sslMode") == 0)
         return apply_tls_mode(arena, value, server, error);
-    if (text_is_one_of(slice_of(name), "useSSL|requireSSL|verifyServerCertificate")) {
+    if (text_is_one_of(slice_of(name), "useSSL|requireSSL|verifyServerCertificate|tinyInt1isBit")) {
         int truth = text_index_in(slice_of(value), "false|true");
         if (truth < 0)
             return error_set(error, "the parameter '%s' must be true or false", name);

@@ -68,17 +68,15 @@ static bool read_value(struct slice text, const struct type *type, const struct 
         value->bytes = type->kind == TYPE_ARRAY ? read_set(text, type, arena) : text;
         return type_is_binary(type) || !utf8_find_invalid(text);
     }
-    if (type->kind == TYPE_BOOLEAN) {
-        bool is_number = integer_parse(text, &value->i64);
-        value->i64 = value->i64 != 0;
-        return is_number;
-    }
+    if (type->kind == TYPE_BOOLEAN)
+        return integer_parse(text, &value->i64) && (value->i64 == 0 || value->i64 == 1);
     value->null = (type->kind == TYPE_DATE || type_is_timestamp(type)) &&
                   text_starts_with(text, "0000-00-00");
     return value->null || jdbc_scalar_read(text, type, clock, value);
 }
 
-static const struct type *column_type(struct arena *arena, const struct jdbc_column *column)
+static const struct type *column_type(struct arena *arena, const struct jdbc_server *server,
+                                      const struct jdbc_column *column)
 {
     static const struct jdbc_type_name NAMES[] = {
         {"tinyint", TYPE_TINYINT},
@@ -98,7 +96,9 @@ static const struct type *column_type(struct arena *arena, const struct jdbc_col
         {0},
     };
     struct slice name = slice_of(column->type);
-    if (text_is_one_of(slice_of(column->full_type), "tinyint(1)|bit(1)"))
+    const char *is_bit = jdbc_server_get(server, "tinyInt1isBit");
+    if (text_is_one_of(slice_of(column->full_type),
+                       is_bit && strcmp(is_bit, "false") == 0 ? "bit(1)" : "tinyint(1)|bit(1)"))
         return type_of(TYPE_BOOLEAN);
     if (text_is(name, "set"))
         return type_array(arena, type_of(TYPE_VARCHAR));

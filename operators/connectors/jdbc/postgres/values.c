@@ -148,7 +148,8 @@ static bool read_value(struct slice text, const struct type *type, const struct 
     }
 }
 
-static const struct type *column_type(struct arena *arena, const struct jdbc_column *column)
+static const struct type *column_type(struct arena *arena, const struct jdbc_server *server UNUSED,
+                                      const struct jdbc_column *column)
 {
     static const struct jdbc_type_name NAMES[] = {
         {"boolean", TYPE_BOOLEAN},
