@@ -292,6 +292,25 @@ MIRROR_MUTANTS = {
     ),
     "a-restore-wants-its-passes": (MIRROR, "!is_whole && !state->is_in_pass", "false"),
 }
+MATCH = "operators/relational/match/match.c"
+MATCH_MUTANTS = {
+    f"{CONTROL}-to-the-matches": (MATCH,),
+    "partial-matches-are-touched": (
+        MATCH,
+        "table_renew(match->partitions, entry), value",
+        "entry_value(entry), value",
+    ),
+    "a-restore-sets-the-deadlines": (
+        MATCH,
+        ".restore_timer = set_deadline",
+        ".restore_timer = expire_lags",
+    ),
+    "rows-wait-for-the-watermark": (
+        MATCH,
+        "stored_time_ms(row) <= operator_watermark(op, row->group)",
+        "true",
+    ),
+}
 # What a mutant is linked into, by its suffix in scripts/make/simulate.mk.
 KINDS = {
     "protocol": MUTANTS,
@@ -302,6 +321,7 @@ KINDS = {
     "lake_test": LAKE_MUTANTS,
     "store_test": STORE_MUTANTS,
     "changes_test": MIRROR_MUTANTS,
+    "patterns_test": MATCH_MUTANTS,
 }
 ALL = {name: edits for mutants in KINDS.values() for name, edits in mutants.items()}
 

@@ -41,6 +41,18 @@ JOBS = {
         "(PARTITION BY shop ORDER BY amount DESC, account) AS place FROM orders) WHERE place <= 10",
     ),
 }
+# Raced only when named, and in no headline figure.
+OTHER_JOBS = {
+    "pattern": (
+        "shop INT, high INT, low INT, falls BIGINT",
+        "SELECT * FROM orders MATCH_RECOGNIZE (PARTITION BY shop ORDER BY ts, account "
+        "MEASURES S.amount AS high, LAST(D.amount) AS low, COUNT(D.amount) AS falls "
+        "AFTER MATCH SKIP PAST LAST ROW PATTERN (S D+ U) WITHIN INTERVAL '10' SECOND "
+        "DEFINE D AS D.amount < COALESCE(LAST(D.amount, 1), S.amount), "
+        "U AS U.amount > LAST(D.amount))",
+    ),
+}
+ALL_JOBS = JOBS | OTHER_JOBS
 
 
 def generate(folder: Path, form: str, rows: int, keys: int, files: int = PARALLELISM) -> list[Path]:
@@ -65,7 +77,7 @@ def generate(folder: Path, form: str, rows: int, keys: int, files: int = PARALLE
 
 
 def script(job: str, form: str, orders: Path, sink: str = "'connector' = 'blackhole'") -> str:
-    columns, query = JOBS[job]
+    columns, query = ALL_JOBS[job]
     return f"""CREATE TABLE orders ({COLUMNS}, ts AS TO_TIMESTAMP_LTZ(ms, 3),
                  WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)
                  WITH ('connector' = 'filesystem', 'path' = '{orders}', 'format' = '{form}');

@@ -159,7 +159,7 @@ static void take_row(const struct wave *wave, struct offer *offer, struct slice 
     const struct matcher *matcher = wave->matcher;
     const struct pattern *pattern = &matcher->spec->pattern;
     const struct pattern_variable *variable = &pattern->variables[offer->variable];
-    /* Past the least, an unbounded run need not be counted. */
+    /* It stops short of an unbounded variable's `most`. */
     uint32_t count = MIN(offer->count + 1, PATTERN_UNBOUNDED - 1);
     bool is_complete = offer->variable >= matcher->last_required && count >= variable->least;
     struct attempt *taken = arena_alloc(matcher->op->scratch, sizeof *taken);

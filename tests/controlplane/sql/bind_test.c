@@ -278,7 +278,7 @@ TEST(mistakes_are_named)
         {"SET 'table.local-time-zone' = 'Mars/Olympus'", "job.sql:2:5: "},
         {"SET 'table.exec.bad-rows.table' = 'bad'; SELECT 1", "no such table"},
         {"", "nothing to run"},
-        {"SELECT * FROM t MATCH_RECOGNIZE (", "MATCH_RECOGNIZE is not supported"},
+        {"SELECT * FROM t TABLESAMPLE (", "TABLESAMPLE is not supported"},
         {"CREATE CATALOG c WITH ('type' = 'hive')", "'type' must be 'jdbc'"},
         {"CREATE TEMPORARY SYSTEM FUNCTION f AS 'F'", "weir cannot run a Java"},
         {"INSERT OVERWRITE u TABLE u", "INSERT OVERWRITE is not supported"},
