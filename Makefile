@@ -11,7 +11,7 @@ JOBS ?= $(shell nproc)
 LAYERS := dataplane checkpoint operators controlplane
 LIBRARIES := liburing yaml-0.1 jansson libpcre2-8 libutf8proc libcrypto libssl zlib libzstd \
 	libdeflate liblz4 liblzma libbrotlidec rdkafka librabbitmq libpq libmariadb libcurl \
-	expat libmicrohttpd libsystemd
+	expat libmicrohttpd libsystemd libedit
 
 FLAGS_release := -O2 -g1 -ftree-vectorize -fvect-cost-model=dynamic
 FLAGS_debug := -Og -g

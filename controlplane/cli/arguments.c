@@ -19,6 +19,7 @@ static const struct {
 } SHORTHANDS[] = {
     {"parallelism", "parallelism.default"},
     {"from", "execution.state-recovery.path"},
+    {"result", RESULT_MODE_KEY},
     {"allow-duplicates", "execution.state-recovery.allow-duplicates"},
 };
 
@@ -195,7 +196,8 @@ bool arguments_plan_job(const struct arguments *arguments, struct job *job, stru
     job->config.fresh = argument(arguments, "fresh") != NULL;
     /* It beats a path in the script or the profile. */
     job->config.fresh_skips_from = !argument(arguments, "from");
-    job_fit_saved_state(job);
+    if (job->plan.bound->statement_count)
+        job_fit_saved_state(job);
     return true;
 }
 

@@ -58,6 +58,19 @@ bool arguments_apply_settings(const struct arguments *arguments, struct settings
                               struct error *error);
 /* That, and then plans the script that the first word names. */
 bool arguments_plan_job(const struct arguments *arguments, struct job *job, struct error *error);
+
+/* run.c. Runs a job that is planned, where the other commands can reach it. */
+bool command_run_job(struct job *job, struct error *error);
+/* explain.c */
+bool command_explain_job(struct job *job, struct error *error);
+/* reports.c. Prints what a script's SHOW, DESCRIBE and EXPLAIN statements give. */
+bool command_print_reports(const struct bound_script *bound, const struct settings *settings,
+                           struct error *error);
+/* faults.c. For a script that has failed with `error`: if its statements have several faults,
+ * prints them all, and leaves their number as the error. */
+void command_list_faults(const struct arguments *arguments, const struct script *script,
+                         struct error *error);
+
 /* For a command that is about to exit: frees the job only where a leak checker would care or a
  * plugin must be closed, since giving back a large state entry by entry takes seconds. */
 void command_leave_job(struct job *job);

@@ -2,6 +2,7 @@
 #include "controlplane/cli/command.h"
 
 extern const struct command RUN_COMMAND;
+extern const struct command SQL_COMMAND;
 extern const struct command EXPLAIN_COMMAND;
 extern const struct command LIST_COMMAND;
 extern const struct command TOP_COMMAND;
@@ -21,6 +22,7 @@ extern const struct command COMPLETION_COMMAND;
 // clang-format off
 const struct command *const COMMANDS[] = {
     &RUN_COMMAND,
+    &SQL_COMMAND,
     &EXPLAIN_COMMAND,
     &LIST_COMMAND,
     &TOP_COMMAND,

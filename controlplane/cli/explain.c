@@ -190,24 +190,35 @@ static void print_checkpoints(struct job *job)
     printf("  guarantee: %s\n", report_guarantee(&job->arena, job));
 }
 
+bool command_explain_job(struct job *job, struct error *error)
+{
+    if (!job->plan.bound->statement_count)
+        return error_set(error, "%s: there is nothing to run; add an INSERT or a SELECT",
+                         job->script.name);
+    job->engine = engine_plan(&job->config, error);
+    if (!job->engine)
+        return false;
+    assembly_open(&job->engine->assembly);
+    printf("Job '%s', with %s input\n", job->config.job_name,
+           job->plan.bounded ? "bounded" : "endless");
+    print_inferred_columns(job);
+    print_tasks(&job->engine->assembly);
+    print_channels(&job->engine->assembly);
+    print_cores(job);
+    print_state(job->engine);
+    print_checkpoints(job);
+    fflush(stdout);
+    report_hazards(job);
+    return true;
+}
+
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct job job = {0};
-    bool ok = arguments_plan_job(arguments, &job, error);
-    ok = ok && (job.engine = engine_plan(&job.config, error));
-    if (ok) {
-        assembly_open(&job.engine->assembly);
-        printf("Job '%s', with %s input\n", job.config.job_name,
-               job.plan.bounded ? "bounded" : "endless");
-        print_inferred_columns(&job);
-        print_tasks(&job.engine->assembly);
-        print_channels(&job.engine->assembly);
-        print_cores(&job);
-        print_state(job.engine);
-        print_checkpoints(&job);
-        fflush(stdout);
-        report_hazards(&job);
-    }
+    bool is_planned = arguments_plan_job(arguments, &job, error);
+    if (!is_planned && job.script.name && error->kind == ERROR_PERMANENT)
+        command_list_faults(arguments, &job.script, error);
+    bool ok = is_planned && command_explain_job(&job, error);
     job_free(&job);
     return ok;
 }

@@ -55,7 +55,8 @@ static int run_command(const struct command *command, int count, char **words)
         log_info("%s\n`weir %s --help` lists the options.", error.text, command->name);
         status = EXIT_USAGE;
     } else if (!command->run(&arguments, &error)) {
-        log_info("error: %s", error.text);
+        if (error_is_set(&error))
+            log_info("error: %s", error.text);
         bool may_pass = command == &RUN_COMMAND && error.kind == ERROR_TRANSIENT;
         status = may_pass ? EX_TEMPFAIL : EXIT_FAILED;
     }

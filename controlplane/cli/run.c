@@ -6,20 +6,27 @@
 #include "controlplane/monitor/progress.h"
 #include "dataplane/log.h"
 
+bool command_run_job(struct job *job, struct error *error)
+{
+    /* HTTP comes first, so that its port is free by the time that `weir stop` returns. */
+    if (!http_serve(job, error))
+        return false;
+    control_serve(job);
+    progress_show(job);
+    deep_idle_attach(job);
+    systemd_attach(job);
+    log_start_writer();
+    bool ok = job_run(job, error);
+    log_stop_writer();
+    return ok;
+}
+
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct job job = {0};
-    /* HTTP comes first, so that its port is free by the time that `weir stop` returns. */
-    bool ok = arguments_plan_job(arguments, &job, error) && http_serve(&job, error);
-    if (ok) {
-        control_serve(&job);
-        progress_show(&job);
-        deep_idle_attach(&job);
-        systemd_attach(&job);
-        log_start_writer();
-        ok = job_run(&job, error);
-        log_stop_writer();
-    }
+    bool ok = arguments_plan_job(arguments, &job, error) &&
+              command_print_reports(job.plan.bound, &job.settings, error) &&
+              (!job.plan.bound->statement_count || command_run_job(&job, error));
     command_leave_job(&job);
     return ok;
 }

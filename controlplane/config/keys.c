@@ -76,6 +76,10 @@ const struct option_spec SETTINGS[] = {
      .choices = "streaming|batch", .older_key = "execution.type"},
     {"table.dml-sync", OPTION_BOOLEAN, "false",
      "Statements run together, so true refuses one that would have to wait for another"},
+    {RESULT_MODE_KEY, OPTION_CHOICE, "tableau",
+     "How a query's [result](shell.md#results) is shown. On a terminal, `weir sql` starts with "
+     "`table`",
+     .choices = "tableau|table|changelog|json|csv"},
     {"table.local-time-zone", OPTION_TEXT, "default",
      "The zone of TIMESTAMP_LTZ; by default, the machine's"},
     {"table.exec.state.ttl", OPTION_DURATION, "0", "How long unchanged state is kept; 0 for ever"},

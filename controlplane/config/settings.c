@@ -72,6 +72,12 @@ bool settings_set(struct settings *settings, const char *key, const char *value,
     return true;
 }
 
+void settings_copy(struct settings *to, const struct settings *from)
+{
+    for (uint32_t i = 0; i < from->count; i++)
+        *ARENA_APPEND(&to->arena, to->pairs, to->count) = from->pairs[i];
+}
+
 void settings_reset(struct settings *settings, const char *key, uint32_t floor)
 {
     const struct option_spec *spec = key ? find_key(key) : NULL;

@@ -4,6 +4,8 @@
 
 #include "operators/options.h"
 
+#define RESULT_MODE_KEY "sql-client.execution.result-mode"
+
 /* Zeroed, it holds the defaults. */
 struct settings {
     struct arena arena;
@@ -22,6 +24,8 @@ bool settings_set(struct settings *settings, const char *key, const char *value,
 /* Takes back the job's own SETs of a key, or of all keys if it is NULL. The first `floor` pairs
  * came from elsewhere, and stay. */
 void settings_reset(struct settings *settings, const char *key, uint32_t floor);
+/* Into zeroed settings. The texts stay those of `from`. */
+void settings_copy(struct settings *to, const struct settings *from);
 void settings_free(struct settings *settings);
 
 /* The key must be in SETTINGS. See the options_ functions of the same names. */

@@ -56,6 +56,8 @@ struct job {
 /* Start with a zeroed job, apply the profile and -D to its settings, then plan. */
 bool job_plan_file(struct job *job, const char *path, struct error *error);
 bool job_plan_text(struct job *job, const char *name, struct slice text, struct error *error);
+/* What was bound, and its script, must outlast the job. */
+bool job_plan_bound(struct job *job, const struct bound_script *bound, struct error *error);
 void job_free(struct job *job);
 
 void job_observe(struct job *job, struct job_observer observer);

@@ -79,12 +79,10 @@ static const char *name_of_script(struct arena *arena, const char *path)
     return arena_copy_slice(arena, name).data;
 }
 
-bool job_plan_text(struct job *job, const char *name, struct slice text, struct error *error)
+/* `text` is what tells it from other jobs. */
+static bool configure(struct job *job, const char *name, struct slice text, struct error *error)
 {
-    job->script =
-        (struct script){arena_strdup(&job->arena, name), arena_copy_slice(&job->arena, text)};
-    if (!sql_plan(&job->arena, &job->script, &job->settings, &job->plan, error) ||
-        !job_read_settings(&job->arena, &job->settings, &job->config, error) ||
+    if (!job_read_settings(&job->arena, &job->settings, &job->config, error) ||
         !host_plan(&job->host, &job->settings, error))
         return false;
     job->config.assembly.graph = &job->plan.graph;
@@ -98,6 +96,21 @@ bool job_plan_text(struct job *job, const char *name, struct slice text, struct 
         return error_set_errno(error, errno, "cannot get random bytes");
     job->restarts = (struct restarts){.settings = &job->settings, .random = job->config.seed};
     return true;
+}
+
+bool job_plan_text(struct job *job, const char *name, struct slice text, struct error *error)
+{
+    job->script =
+        (struct script){arena_strdup(&job->arena, name), arena_copy_slice(&job->arena, text)};
+    return sql_plan(&job->arena, &job->script, &job->settings, &job->plan, error) &&
+           configure(job, name, text, error);
+}
+
+bool job_plan_bound(struct job *job, const struct bound_script *bound, struct error *error)
+{
+    job->script = *bound->script;
+    return sql_plan_again(&job->arena, bound, false, &job->settings, &job->plan, error) &&
+           configure(job, job->script.name, job->script.text, error);
 }
 
 bool job_plan_file(struct job *job, const char *path, struct error *error)

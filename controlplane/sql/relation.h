@@ -148,11 +148,23 @@ struct bound_statement {
     int64_t ttl_ms;
 };
 
+/* What a statement prints without a job: one of a table, a text and a plan. */
+struct bound_report {
+    const struct type *row;
+    uint32_t row_count;
+    struct value *cells; /* row by row */
+    const char *text;
+    struct bound_statement *explained;
+};
+
 struct bound_script {
     const struct script *script;
     const struct script_index *index;
     uint32_t statement_count;
     struct bound_statement *statements;
+    uint32_t report_count;
+    struct bound_report *reports;
+    bool is_alone; /* a statement or a set of them in a session, which has the terminal to itself */
     /* The table that table.exec.bad-rows.table names, or NULL. */
     const struct catalog_table *dead_letters;
     int64_t

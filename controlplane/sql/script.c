@@ -39,6 +39,23 @@ static struct place advance(struct slice text, struct place place, size_t from, 
     return place;
 }
 
+/* Moves the span into it. */
+static const struct script *part_of(const struct script *script, struct span *span)
+{
+    if (!script->part_count)
+        return script;
+    const struct script *part = &script->parts[script->part_count - 1];
+    while (part->start > span->start)
+        part--;
+    span->start -= part->start;
+    return part;
+}
+
+static struct place place_in(const struct script *script, struct span span)
+{
+    return advance(script->text, (struct place){1 + script->lines_before, 1}, 0, span.start);
+}
+
 const struct script_index *script_index_build(struct arena *arena, const struct script *script)
 {
     size_t count = script->text.size / INDEX_STEP_BYTES + 1;
@@ -52,10 +69,11 @@ const struct script_index *script_index_build(struct arena *arena, const struct 
 
 const char *script_where(struct arena *arena, const struct script_index *index, struct span span)
 {
-    const struct script *script = index->script;
+    const struct script *script = part_of(index->script, &span);
     size_t step = MIN(span.start, script->text.size) / INDEX_STEP_BYTES;
-    struct place place =
-        advance(script->text, index->places[step], step * INDEX_STEP_BYTES, span.start);
+    struct place place = script != index->script ? place_in(script, span)
+                                                 : advance(script->text, index->places[step],
+                                                           step * INDEX_STEP_BYTES, span.start);
     return arena_printf(arena, "%s:%u:%u", script->name, place.line, place.column);
 }
 
@@ -129,6 +147,7 @@ static bool continues_a_secret(struct slice text, struct slice line)
 
 bool script_line_is_secret(const struct script *script, struct span span)
 {
+    script = part_of(script, &span);
     struct slice line = line_around(script->text, span.start);
     return names_a_secret(line) || continues_a_secret(script->text, line);
 }
@@ -177,7 +196,8 @@ static void append_excerpt(struct error *error, struct slice line, const char *s
 
 bool script_locate(const struct script *script, struct span span, struct error *error)
 {
-    struct place place = advance(script->text, (struct place){1, 1}, 0, span.start);
+    script = part_of(script, &span);
+    struct place place = place_in(script, span);
     error_prefix(error, "%s:%u:%u: ", script->name, place.line, place.column);
     struct slice line = line_around(script->text, span.start);
     if (line.size == 0 || script_line_is_secret(script, span))

@@ -7,6 +7,11 @@
 struct script {
     const char *name; /* as the user gave it */
     struct slice text;
+    /* A session's text is that of its parts, one after another. A place is given within its part.
+     */
+    uint32_t part_count;
+    const struct script *parts;
+    uint32_t start, lines_before; /* of a part: in the session's text, and in its own file */
 };
 
 /* Bytes of the script's text. */

@@ -7,8 +7,23 @@
 #include "operators/connectors/common/value_format.h"
 #include "operators/connectors/lookup/client.h"
 #include "operators/connectors/sink/not_null.h"
+#include "operators/text/text.h"
 
 static const char *const FORMAT_KEYS[] = {"format", "key.format", "value.format"};
+
+/* Connectors that Flink has, so their names are no slips. */
+static const struct {
+    const char *names, *advice;
+} LACKING[] = {
+    {"hive|iceberg|paimon|hudi|delta", "use 'filesystem' with 'format' = 'parquet'"},
+    {"elasticsearch-6|elasticsearch-8", "there are 'elasticsearch-7' and 'opensearch'"},
+    {"doris|starrocks", "write to 'kafka', and have the server load that"},
+    {"mongodb-cdc|oracle-cdc|sqlserver-cdc|db2-cdc|tidb-cdc|oceanbase-cdc|vitess-cdc",
+     "have Debezium write to Kafka, and read that with 'format' = 'debezium-json'"},
+    {"hbase-1.4|hbase-2.2|mongodb|redis|cassandra|dynamodb|clickhouse|kudu|kinesis|firehose|pulsar|"
+     "upsert-pulsar|fluss|pubsub",
+     "pass the rows through 'kafka', or look them up through 'http'"},
+};
 
 const struct connector *connector_named(const char *name)
 {
@@ -27,6 +42,21 @@ static const struct connector *find_connector(const struct table_definition *tab
     const struct connector *connector = pair ? connector_named(pair->value) : NULL;
     if (connector)
         return connector;
+    if (!pair && options_pair(table->options, NULL, "connector.type")) {
+        error_set(error,
+                  "%s: table '%s' has the options of Flink 1.10; write 'connector' for "
+                  "'connector.type' and 'format' for 'format.type', and leave 'connector.' off the "
+                  "others, as in 'topic' and 'properties.bootstrap.servers'",
+                  table->where, table->name);
+        return NULL;
+    }
+    for (size_t i = 0; pair && i < COUNT_OF(LACKING); i++) {
+        if (!text_is_one_of(slice_of(pair->value), LACKING[i].names))
+            continue;
+        error_set(error, "%s: weir does not have the connector '%s'; %s", pair->where, pair->value,
+                  LACKING[i].advice);
+        return NULL;
+    }
     struct suggestion best = suggestion_for(pair ? pair->value : "");
     for (const struct connector *const *each = CONNECTORS; pair && *each; each++)
         suggestion_offer(&best, (*each)->name);
@@ -176,4 +206,11 @@ bool connector_plan_lookup(struct arena *arena, const struct lookup_spec *lookup
     return check_options(arena, connector, lookup->table, error) &&
            (connector->plan_lookup(arena, lookup, settings, plan, error) ||
             table_blame(lookup->table, error));
+}
+
+bool connector_check_options(struct arena *arena, const struct table_definition *table,
+                             struct error *error)
+{
+    const struct connector *connector = find_connector(table, error);
+    return connector && check_options(arena, connector, table, error);
 }

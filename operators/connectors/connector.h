@@ -28,6 +28,9 @@ struct table_definition {
     const char *columns_origin; /* if the physical ones were not declared: see struct inferred */
 };
 
+/* How a bare SELECT is shown, in the order of the setting's choices. */
+enum result_mode { RESULT_TABLEAU, RESULT_TABLE, RESULT_CHANGELOG, RESULT_JSON, RESULT_CSV };
+
 /* The job's settings that connectors follow. */
 struct connector_settings {
     const struct zone *zone;
@@ -42,6 +45,7 @@ struct connector_settings {
     /* The longest that a row can wait for its checkpoint: the interval plus the timeout. */
     int64_t checkpoint_wait_ms;
     uint32_t retained_count; /* of checkpoints; zero if the job has no folder for them */
+    enum result_mode result_mode;
 };
 
 enum changelog {
@@ -131,6 +135,9 @@ const struct connector *connector_named(const char *name);
 /* Not in the list: only connector_result_table leads to it. */
 extern const struct connector RESULT_CONNECTOR;
 
+/* What holds for a table whether it is read or written. */
+bool connector_check_options(struct arena *arena, const struct table_definition *table,
+                             struct error *error);
 /* These find the table's connector, and check its options, its formats' and its metadata columns.
  * Errors say where. They touch nothing outside the process. */
 bool connector_describe_source(struct arena *arena, const struct table_definition *table,

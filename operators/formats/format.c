@@ -1,5 +1,7 @@
 #include "operators/formats/format.h"
 
+#include "operators/text/text.h"
+
 #define EACH_FORMAT(X)                                                                             \
     X(JSON_FORMAT)                                                                                 \
     X(CSV_FORMAT)                                                                                  \
@@ -28,11 +30,14 @@ const struct format *format_find(const char *name, struct error *error)
             return FORMATS[i];
         suggestion_offer(&best, FORMATS[i]->name);
     }
-    error_set(error, "unknown format '%s'", name);
+    bool is_of_flink = text_is_one_of(slice_of(name), "orc|ogg-json|sequence-file");
+    error_set(error, is_of_flink ? "weir does not have the format '%s'" : "unknown format '%s'",
+              name);
     for (size_t i = 0; FORMATS[i]; i++)
         error_append(error, "%s%s", i ? ", " : " (the formats are ", FORMATS[i]->name);
     error_append(error, ")");
-    error_suggest(error, &best);
+    if (!is_of_flink)
+        error_suggest(error, &best);
     return NULL;
 }
 

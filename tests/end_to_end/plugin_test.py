@@ -323,8 +323,6 @@ class PluginTest(WeirTest):
         self.compile(self.write("newer.c", newer))
         samples = f"LANGUAGE C USING LIBRARY '{self.library}'"
         for rest, expected in {
-            "'com.example.F'": "cannot run a Java",
-            "'com.example.F' LANGUAGE JAVA USING JAR 'f.jar'": "LANGUAGE C USING LIBRARY",
             "'f' LANGUAGE C USING LIBRARY 'none.so'": "the library 'none.so' is not in '.'",
             "'f' LANGUAGE C USING LIBRARY 'lib/none.so'": "No such file",
             "'f' LANGUAGE C USING LIBRARY 'text.so'": "invalid ELF header",

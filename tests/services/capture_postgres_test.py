@@ -111,13 +111,13 @@ class TableTest(capture_cases.TableCases, Base):
         self.db.run("""CREATE TABLE bare (k INT, v INT); INSERT INTO bare VALUES (1, 1);
             CREATE TABLE late (k INT PRIMARY KEY DEFERRABLE, v INT);
             INSERT INTO late VALUES (1, 1)""")
-        for name in ("bare", "late"):
+        for name, remedy in (("bare", "FULL"), ("late", "USING INDEX")):
             said = self.refusal(
                 self.copying(
                     options={"table-name": f"t|{name}"}, more=", PRIMARY KEY (k) NOT ENFORCED"
                 )
             )
-            self.assertIn(f"ALTER TABLE {self.db.schema}.{name} REPLICA IDENTITY FULL", said)
+            self.assertIn(f"ALTER TABLE {self.db.schema}.{name} REPLICA IDENTITY {remedy}", said)
             self.db.run(f"UPDATE {name} SET v = 2")
         self.assertEqual(self.slot("count(*)"), "0")
 
@@ -133,13 +133,15 @@ class TableTest(capture_cases.TableCases, Base):
 class RefusalTest(Base):
     def test_a_deferrable_key_is_refused_whatever_the_log_has(self):
         self.db.run(
-            f"CREATE TABLE t (k INT PRIMARY KEY DEFERRABLE, v INT); {self.LOG_WHOLE_ROWS.format('t')}"
+            "CREATE TABLE t (k INT PRIMARY KEY DEFERRABLE, v INT); "
+            f"{self.LOG_WHOLE_ROWS.format('t')}"
         )
         self.assertIn("is deferrable", self.refusal(self.copying()))
 
     def test_a_parent_is_not_read_without_its_heirs(self):
         self.db.run(
-            f"{PAIRS}; CREATE TABLE heir (PRIMARY KEY (k)) INHERITS (t); INSERT INTO heir VALUES (8, 8)"
+            f"{PAIRS}; CREATE TABLE heir (PRIMARY KEY (k)) INHERITS (t); "
+            "INSERT INTO heir VALUES (8, 8)"
         )
         pattern = re.search("as '(.*)' does", self.refusal(self.copying()))[1]
         self.wait_to_equal(self.launch(self.copying(options={"table-name": pattern})))

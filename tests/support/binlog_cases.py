@@ -10,6 +10,7 @@ import time
 from tests.generated.values import seeds
 from tests.support import capture_cases
 from tests.support.capture_cases import PAIRS
+from tests.support.databases import changes
 
 
 def random_double(chance):

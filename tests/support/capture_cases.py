@@ -421,6 +421,16 @@ class TableCases:
             with self.subTest(said):
                 self.assertIn(said, self.refusal(self.copying(columns, options)))
 
+    def test_a_catalog_lists_its_databases_and_tables(self):
+        database, prefix = (
+            ("weir", f"{self.db.schema}.") if self.db.name == "postgres" else (self.db.schema, "")
+        )
+        options = {"type": "jdbc", "base-url": self.db.base_url(), "default-database": database}
+        script = f"""CREATE CATALOG c {with_options(options | self.db.login())}; USE CATALOG c;
+            SHOW DATABASES LIKE '{database}'; SHOW TABLES LIKE '{prefix}t'"""
+        listed = self.weir("sql", "-rcsv", "-e", script).stdout.split("\n")
+        self.assertEqual(listed[1::2], [database, f"{prefix}t"])
+
     def test_a_declared_key_that_repeats_fails_the_job(self):
         self.db.run(f"""CREATE TABLE u (k INT, v INT); {self.LOG_WHOLE_ROWS.format("u")}
             INSERT INTO u SELECT * FROM t""")
@@ -431,7 +441,8 @@ class TableCases:
         self.assertIn("has had two rows", self.refusal(sql, "--fresh"))
 
     def test_a_time_keeps_its_microseconds_in_a_table_without_columns(self):
-        self.db.run("""CREATE TABLE a (k INT PRIMARY KEY, t TIME(6)); CREATE TABLE b (k INT, t TIME(6));
+        self.db.run("""CREATE TABLE a (k INT PRIMARY KEY, t TIME(6));
+            CREATE TABLE b (k INT, t TIME(6));
             INSERT INTO a VALUES (1, '01:02:03.456789')""")
         source = self.db.capture("a", "", {"scan.startup.mode": "snapshot"})
         self.run_sql(f"{source} {self.db.jdbc('b', '')} INSERT INTO b SELECT * FROM a")

@@ -55,7 +55,7 @@ static struct catalog_entry *ask_server(struct binder *binder, struct location l
     return entry;
 }
 
-static struct catalog_entry *catalog_get(struct binder *binder, struct names path)
+struct catalog_entry *catalog_get(struct binder *binder, struct names path)
 {
     struct catalog_entry *entry = catalog_find(binder, path);
     struct location location = location_of(binder, path);
@@ -177,6 +177,7 @@ static void create_view(struct binder *binder, const struct statement *statement
     if (!view)
         return;
     view->query = statement->query;
+    view->query_text = statement->query_text;
     view->columns = statement->columns;
     view->home = binder->catalog->current;
     bind_view(binder, view);

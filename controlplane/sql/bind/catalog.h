@@ -38,10 +38,17 @@ struct catalog_entry {
 
     /* A view. */
     const struct query *query;
+    struct span query_text;
     struct names columns;
     struct location home; /* where its names are looked up */
     struct query_result result;
     uint32_t version; /* of the catalog when `result` was bound */
+};
+
+struct function_entry {
+    struct function_entry *next;
+    struct plugin plugin;
+    struct span foreign; /* the class of one that is not in C, and so has only a name; or empty */
 };
 
 struct catalog {
@@ -56,7 +63,8 @@ struct catalog {
 /* catalog.c */
 struct catalog *catalog_new(struct binder *binder);
 struct catalog_entry *catalog_find(struct binder *binder, struct names path);
-/* Fails if there is no such object. */
+/* Both fail if there is no such object, and the second if it is a view. */
+struct catalog_entry *catalog_get(struct binder *binder, struct names path);
 struct catalog_entry *catalog_get_table(struct binder *binder, struct names path);
 /* The entry that a CREATE is to fill and then add, or NULL if IF NOT EXISTS finds one. */
 struct catalog_entry *catalog_prepare(struct binder *binder, const struct statement *statement);
@@ -70,6 +78,9 @@ void locations_start(struct binder *binder, struct catalog *catalog);
 /* Of an object, whose own name is the last. */
 struct location location_of(struct binder *binder, struct names path);
 bool location_equal(struct location a, struct location b);
+/* Fails if there is no such database, or with an empty path gives the current one. */
+struct location location_of_database(struct binder *binder, struct names path);
+struct named_catalog *location_get_catalog(struct binder *binder, struct name name);
 /* With as many prefixes as set it apart from an object of the default database. */
 const char *entry_full_name(struct binder *binder, const struct catalog_entry *entry);
 /* Any statement about catalogs or databases. */
@@ -97,7 +108,17 @@ const struct catalog_table *table_use(struct binder *binder, struct catalog_entr
 /* `query` is that of CREATE TABLE AS, or NULL. */
 void table_create(struct binder *binder, struct catalog_entry *entry,
                   const struct statement *statement, const struct query_result *query);
+/* Or the number of columns. */
+uint32_t table_find_column(const struct table_clause *clause, const char *name);
+/* A change without a value removes its key. */
+struct property_list properties_change(struct binder *binder, struct property_list base,
+                                       struct property_list changes);
+
+/* alter.c */
 void table_alter(struct binder *binder, const struct statement *statement);
+
+/* show.c. It also takes a SET without a key. */
+struct bound_report bind_show(struct binder *binder, const struct statement *statement);
 
 /* insert.c. `columns` are those that the query fills; if there are none, it fills them all. */
 struct relation *bind_insert(struct binder *binder, const struct catalog_entry *sink,

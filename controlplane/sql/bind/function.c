@@ -9,11 +9,6 @@
 /* What loading one counts for against limits.script-size. */
 #define LOAD_COST_BYTES 4096
 
-struct function_entry {
-    struct function_entry *next;
-    struct plugin plugin;
-};
-
 /* The link to a function, or to the end of the list. As in Flink, case does not matter. */
 static struct function_entry **find_link(struct binder *binder, const char *name)
 {
@@ -26,6 +21,12 @@ static struct function_entry **find_link(struct binder *binder, const char *name
 struct plugin *function_find(struct binder *binder, const char *name)
 {
     struct function_entry *entry = *find_link(binder, name);
+    if (entry && entry->foreign.size)
+        binder_fail(binder, entry->foreign,
+                    "the script calls %s, but weir cannot run a Java, Scala or Python function; "
+                    "write it in C against weir.h, and load it with AS 'symbol' LANGUAGE C USING "
+                    "LIBRARY 'file.so'",
+                    entry->plugin.name);
     return entry ? &entry->plugin : NULL;
 }
 
@@ -93,6 +94,13 @@ void function_create(struct binder *binder, const struct statement *statement)
     struct plugin *plugin = &entry->plugin;
     *plugin =
         (struct plugin){name.text, binder_where(binder, name.span), upper_name_of(binder, name)};
+    entry->next = *link ? (*link)->next : NULL;
+    binder->catalog->version++;
+    if (!statement->library.text) {
+        entry->foreign = statement->symbol.span;
+        *link = entry;
+        return;
+    }
     const char *folder = dirname(arena_strdup(binder->arena, binder->script->name));
     if (!plugin_load(binder->arena, plugin, statement->library.text, statement->symbol.text,
                      strcmp(binder->script->name, "/dev/stdin") == 0 ? "." : folder, binder->error))
@@ -102,9 +110,7 @@ void function_create(struct binder *binder, const struct statement *statement)
     plugin->input = read_declaration(binder, statement, "input", function->input, true);
     plugin->result =
         read_declaration(binder, statement, "result", function->result, function->process != NULL);
-    entry->next = *link ? (*link)->next : NULL;
     *link = entry;
-    binder->catalog->version++;
 }
 
 void function_drop(struct binder *binder, const struct statement *statement)

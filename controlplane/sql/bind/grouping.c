@@ -253,6 +253,22 @@ static void loosen_keys(struct binder *binder, struct grouping *grouping)
     }
 }
 
+static void drop_repeated_sets(struct binder *binder, struct key_sets *sets)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < sets->count; i++) {
+        struct column_list set = sets->items[i];
+        uint32_t same = 0;
+        binder_spend(binder, kept / 16);
+        while (same < kept &&
+               !(columns_cover(sets->items[same], set) && columns_cover(set, sets->items[same])))
+            same++;
+        if (same == kept)
+            sets->items[kept++] = set;
+    }
+    sets->count = kept;
+}
+
 struct grouping *grouping_begin(struct binder *binder, const struct scope *scope,
                                 const struct select *select, struct span span)
 {
@@ -274,6 +290,8 @@ struct grouping *grouping_begin(struct binder *binder, const struct scope *scope
         add_sets(binder, grouping, terms.items[i], &sets);
         multiply_sets(binder, grouping, sets);
     }
+    if (select->groups_once)
+        drop_repeated_sets(binder, &grouping->sets);
     if (grouping->window)
         add_window(binder, grouping);
     loosen_keys(binder, grouping);

@@ -99,6 +99,10 @@ struct relation *bind_insert(struct binder *binder, const struct catalog_entry *
                              struct query_result query)
 {
     const struct table_clause *clause = &sink->clause;
+    if (clause->distribution.size)
+        binder_fail(binder, clause->distribution,
+                    "no connector writes into buckets, so this table can only be read; remove "
+                    "DISTRIBUTED to insert into it");
     struct filling *fillings = ARENA_NEW(binder->arena, struct filling, clause->column_count);
     fill_static_partition(binder, sink, statement, fillings);
     fill_from_query(binder, sink, columns, &query, fillings);

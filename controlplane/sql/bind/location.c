@@ -38,7 +38,7 @@ static struct named_catalog **find_catalog(struct binder *binder, const char *na
     return link;
 }
 
-static struct named_catalog *get_catalog(struct binder *binder, struct name name)
+struct named_catalog *location_get_catalog(struct binder *binder, struct name name)
 {
     struct named_catalog *catalog = *find_catalog(binder, name.text);
     if (catalog)
@@ -55,7 +55,7 @@ static struct named_catalog *catalog_of(struct binder *binder, struct names path
 {
     if (path.count > most)
         binder_fail(binder, path_span(path), "this name has too many parts");
-    return path.count == most ? get_catalog(binder, path.items[0])
+    return path.count == most ? location_get_catalog(binder, path.items[0])
                               : binder->catalog->current.catalog;
 }
 
@@ -80,6 +80,29 @@ const char *entry_full_name(struct binder *binder, const struct catalog_entry *e
     if (strcmp(location.database, CATALOG_DEFAULT_DATABASE) != 0)
         return arena_printf(binder->arena, "%s.%s", location.database, entry->name);
     return entry->name;
+}
+
+/* Or the number of its databases. */
+static uint32_t find_database(struct binder *binder, struct location location)
+{
+    struct names databases = location.catalog->databases;
+    binder_spend(binder, databases.count / ENTRIES_PER_BYTE);
+    uint32_t index = 0;
+    while (index < databases.count && strcmp(databases.items[index].text, location.database) != 0)
+        index++;
+    return index;
+}
+
+struct location location_of_database(struct binder *binder, struct names path)
+{
+    if (!path.count)
+        return binder->catalog->current;
+    struct name name = path.items[path.count - 1];
+    struct location location = {catalog_of(binder, path, 2), name.text};
+    if (!location.catalog->server.count &&
+        find_database(binder, location) == location.catalog->databases.count)
+        binder_fail(binder, name.span, "unknown database '%s'", name.text);
+    return location;
 }
 
 static void drop_database(struct binder *binder, const struct statement *statement,
@@ -110,10 +133,7 @@ static void apply_to_database(struct binder *binder, const struct statement *sta
         binder_fail(binder, name.span,
                     "weir does not change a server's databases; do that there, or first USE "
                     "CATALOG " DEFAULT_CATALOG);
-    binder_spend(binder, databases->count / ENTRIES_PER_BYTE);
-    uint32_t index = 0;
-    while (index < databases->count && strcmp(databases->items[index].text, name.text) != 0)
-        index++;
+    uint32_t index = find_database(binder, location);
     bool exists = index < databases->count || is_of_server,
          creates = statement->kind == STATEMENT_CREATE_DATABASE;
     if (exists == creates && statement->lenient)
@@ -125,7 +145,7 @@ static void apply_to_database(struct binder *binder, const struct statement *sta
         *ARENA_APPEND(binder->arena, databases->items, databases->count) = name;
     } else if (statement->kind == STATEMENT_USE_DATABASE) {
         binder->catalog->current = location;
-    } else {
+    } else if (statement->kind == STATEMENT_DROP_DATABASE) {
         drop_database(binder, statement, location, name.span);
         databases->items[index] = databases->items[--databases->count];
     }
@@ -170,7 +190,7 @@ static void apply_to_catalog(struct binder *binder, const struct statement *stat
     if (creates && *link)
         binder_fail(binder, name.span, "catalog '%s' already exists", name.text);
     struct named_catalog *catalog =
-        creates ? create_catalog(binder, statement, name) : get_catalog(binder, name);
+        creates ? create_catalog(binder, statement, name) : location_get_catalog(binder, name);
     if (statement->kind == STATEMENT_USE_CATALOG)
         binder->catalog->current = (struct location){catalog, catalog->default_database};
     else if (catalog == binder->catalog->current.catalog || catalog == binder->catalog->catalogs)

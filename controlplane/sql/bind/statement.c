@@ -1,23 +1,11 @@
 /* Takes a script through its statements, in order. */
-#include "controlplane/sql/bind/catalog.h"
-#include "controlplane/sql/bind/turns.h"
-#include "controlplane/sql/parse/parser.h"
+#include "controlplane/sql/bind/walk.h"
 #include "dataplane/clock.h"
+#include "dataplane/log.h"
 
 #define ZONE_KEY "table.local-time-zone"
 #define DEAD_LETTER_KEY "table.exec.bad-rows.table"
 #define SIZE_KEY "limits.script-size"
-
-struct walk {
-    struct binder binder;
-    struct parser parser;
-    struct bound_script *bound;
-    uint32_t settings_floor; /* the settings that were there before the script */
-    const char *zone_name;
-    bool *wraps;          /* outlives the walk: see struct expr_context */
-    struct span open_set; /* the start of the statement set that is open, if it has a size */
-    struct turns turns;
-};
 
 /* For an error that already says where. */
 static _Noreturn void give_up(struct binder *binder)
@@ -31,7 +19,7 @@ static const struct option_pair *setting_pair(const struct binder *binder, const
     return options_pair(options, SETTINGS, key);
 }
 
-static void follow_settings(struct walk *walk)
+void walk_follow_settings(struct walk *walk)
 {
     struct binder *binder = &walk->binder;
     const struct settings *settings = binder->settings;
@@ -65,6 +53,11 @@ static void follow_settings(struct walk *walk)
     give_up(binder);
 }
 
+static void add_report(struct walk *walk, struct bound_report report)
+{
+    *ARENA_APPEND(walk->binder.arena, walk->bound->reports, walk->bound->report_count) = report;
+}
+
 static void apply_setting(struct walk *walk, const struct statement *statement)
 {
     struct binder *binder = &walk->binder;
@@ -73,21 +66,27 @@ static void apply_setting(struct walk *walk, const struct statement *statement)
     binder_spend(binder, 1024 + binder->settings->count);
     if (statement->kind == STATEMENT_RESET)
         settings_reset(binder->settings, property ? property->key : NULL, walk->settings_floor);
-    else if (property && !settings_set(binder->settings, property->key, property->value,
-                                       binder_where(binder, property->span), binder->error))
+    else if (!property)
+        add_report(walk, bind_show(binder, statement));
+    else if (!settings_set(binder->settings, property->key, property->value,
+                           binder_where(binder, property->span), binder->error))
         give_up(binder);
-    follow_settings(walk);
+    walk_follow_settings(walk);
 }
 
-static void add_statement(struct walk *walk, struct relation *query,
+static void add_statement(struct walk *walk, bool is_explained, struct relation *query,
                           const struct catalog_table *sink, struct span span)
 {
     struct binder *binder = &walk->binder;
     int64_t ttl_ms = settings_integer(binder->settings, "table.exec.state.ttl") / NS_PER_MS;
-    *ARENA_APPEND(binder->arena, walk->bound->statements, walk->bound->statement_count) =
-        (struct bound_statement){query, sink, span, binder->context.zone, ttl_ms};
-    turns_add(binder, &walk->turns, &walk->bound->statements[walk->bound->statement_count - 1],
-              walk->open_set);
+    struct bound_statement bound = {query, sink, span, binder->context.zone, ttl_ms};
+    if (is_explained) {
+        add_report(walk, (struct bound_report){
+                             .explained = arena_copy(binder->arena, &bound, sizeof bound)});
+        return;
+    }
+    turns_add(binder, &walk->turns, &bound, walk->open_set);
+    *ARENA_APPEND(binder->arena, walk->bound->statements, walk->bound->statement_count) = bound;
 }
 
 static void insert(struct walk *walk, const struct statement *statement)
@@ -96,7 +95,8 @@ static void insert(struct walk *walk, const struct statement *statement)
     struct catalog_entry *sink = catalog_get_table(binder, statement->path);
     const struct catalog_table *table = table_use(binder, sink, statement->hints);
     struct query_result query = bind_query(binder, NULL, statement->query, QUERY_USE_STATEMENT);
-    add_statement(walk, bind_insert(binder, sink, statement, statement->columns, query), table,
+    add_statement(walk, statement->is_explained,
+                  bind_insert(binder, sink, statement, statement->columns, query), table,
                   path_span(statement->path));
 }
 
@@ -116,7 +116,7 @@ static void create_table(struct walk *walk, const struct statement *statement)
         entry = catalog_get_table(binder, statement->path);
     const struct catalog_table *table = table_use(binder, entry, (struct hint_list){0});
     struct names columns = {query.exprs.count, query.names};
-    add_statement(walk, bind_insert(binder, entry, statement, columns, query), table,
+    add_statement(walk, false, bind_insert(binder, entry, statement, columns, query), table,
                   path_span(statement->path));
 }
 
@@ -125,7 +125,8 @@ static void show(struct walk *walk, const struct statement *statement)
     struct binder *binder = &walk->binder;
     struct query_result query = bind_query(binder, NULL, statement->query, QUERY_USE_STATEMENT);
     query = result_with_unique_names(binder, query);
-    add_statement(walk, result_compute(binder, query).flow.relation, NULL, statement->span);
+    add_statement(walk, statement->is_explained, result_compute(binder, query).flow.relation, NULL,
+                  statement->span);
 }
 
 static void check_statement_set(struct walk *walk, const struct statement *statement)
@@ -134,7 +135,8 @@ static void check_statement_set(struct walk *walk, const struct statement *state
     bool ends = statement->kind == STATEMENT_END_SET;
     if (walk->open_set.size && statement->kind == STATEMENT_NONE)
         binder_fail(binder, walk->open_set, "this statement set has no END");
-    if (walk->open_set.size && !ends && statement->kind != STATEMENT_INSERT)
+    if (walk->open_set.size && !ends &&
+        (statement->kind != STATEMENT_INSERT || statement->is_explained))
         binder_fail(binder, statement->span, "a statement set holds only INSERTs, up to its END");
     if (!walk->open_set.size && ends)
         binder_fail(binder, statement->span, "END has no statement set to end");
@@ -142,7 +144,7 @@ static void check_statement_set(struct walk *walk, const struct statement *state
         walk->open_set = ends ? (struct span){0} : statement->span;
 }
 
-static void apply_statement(struct walk *walk, const struct statement *statement)
+void walk_apply(struct walk *walk, const struct statement *statement)
 {
     walk->binder.span = statement->span;
     check_statement_set(walk, statement);
@@ -166,6 +168,17 @@ static void apply_statement(struct walk *walk, const struct statement *statement
     case STATEMENT_DROP_FUNCTION:
         function_drop(&walk->binder, statement);
         break;
+    case STATEMENT_SHOW:
+        add_report(walk, bind_show(&walk->binder, statement));
+        break;
+    case STATEMENT_FOR_JAVA:
+        log_info("%s: %s has no effect in weir, which runs no Java",
+                 binder_where(&walk->binder, statement->span), statement->symbol.text);
+        break;
+    case STATEMENT_ALTER_ADD:
+    case STATEMENT_ALTER_MODIFY:
+    case STATEMENT_ALTER_DROP:
+    case STATEMENT_RENAME_COLUMN:
     case STATEMENT_ALTER_OPTIONS:
         table_alter(&walk->binder, statement);
         break;
@@ -200,20 +213,25 @@ static const struct catalog_table *bind_dead_letters(struct binder *binder)
     give_up(binder);
 }
 
+void walk_finish_job(struct walk *walk)
+{
+    turns_check_settings(&walk->binder, &walk->turns);
+    walk->bound->dead_letters = bind_dead_letters(&walk->binder);
+}
+
 static void walk_script(struct walk *walk)
 {
     struct binder *binder = &walk->binder;
     binder->catalog = catalog_new(binder);
-    follow_settings(walk);
+    walk_follow_settings(walk);
     struct statement statement;
     do {
         if (!parser_next_statement(&walk->parser, &statement, binder->error))
             give_up(binder);
-        apply_statement(walk, &statement);
+        walk_apply(walk, &statement);
     } while (statement.kind != STATEMENT_NONE);
-    turns_check_settings(binder, &walk->turns);
-    walk->bound->dead_letters = bind_dead_letters(binder);
-    if (walk->bound->statement_count == 0)
+    walk_finish_job(walk);
+    if (!walk->bound->statement_count && !walk->bound->report_count)
         error_set(binder->error, "%s: there is nothing to run; add an INSERT or a SELECT",
                   binder->script->name);
 }

@@ -30,9 +30,8 @@ static const struct property *find_property(struct binder *binder, struct proper
     return NULL;
 }
 
-/* A change without a value removes its key. */
-static struct property_list change_properties(struct binder *binder, struct property_list base,
-                                              struct property_list changes)
+struct property_list properties_change(struct binder *binder, struct property_list base,
+                                       struct property_list changes)
 {
     struct property_list list = {0};
     for (uint32_t i = 0; i < base.count; i++) {
@@ -46,8 +45,7 @@ static struct property_list change_properties(struct binder *binder, struct prop
     return list;
 }
 
-/* Or the number of columns. */
-static uint32_t find_column(const struct table_clause *clause, const char *name)
+uint32_t table_find_column(const struct table_clause *clause, const char *name)
 {
     uint32_t i = 0;
     while (i < clause->column_count && strcmp(clause->columns[i].name.text, name) != 0)
@@ -58,7 +56,7 @@ static uint32_t find_column(const struct table_clause *clause, const char *name)
 uint32_t table_get_column(struct binder *binder, const struct table_clause *clause,
                           struct name name, const char *what)
 {
-    uint32_t index = find_column(clause, name.text);
+    uint32_t index = table_find_column(clause, name.text);
     if (index < clause->column_count)
         return index;
     struct suggestion best = suggestion_for(name.text);
@@ -131,7 +129,7 @@ static void refuse_computed_inputs(struct binder *binder, const struct table_cla
         refuse_computed_inputs(binder, clause, term->args.items[i]);
     if (term->kind != TERM_NAME)
         return;
-    uint32_t index = find_column(clause, term->path.items[0].text);
+    uint32_t index = table_find_column(clause, term->path.items[0].text);
     if (index < clause->column_count && clause->columns[index].kind == COLUMN_COMPUTED)
         binder_fail(binder, term->span,
                     "a computed column cannot read the computed column '%s'; repeat its expression",
@@ -231,7 +229,7 @@ const struct catalog_table *table_use(struct binder *binder, struct catalog_entr
     bool hinted = false;
     for (uint32_t i = 0; i < hints.count; i++) {
         if (strcmp(hints.items[i].name, "OPTIONS") == 0) {
-            options = change_properties(binder, options, hints.items[i].properties);
+            options = properties_change(binder, options, hints.items[i].properties);
             hinted = true;
         }
     }
@@ -245,7 +243,7 @@ const struct catalog_table *table_use(struct binder *binder, struct catalog_entr
 static void add_column(struct binder *binder, struct table_clause *clause,
                        struct column_clause column)
 {
-    if (find_column(clause, column.name.text) < clause->column_count)
+    if (table_find_column(clause, column.name.text) < clause->column_count)
         binder_fail(binder, column.name.span, "column '%s' is declared twice", column.name.text);
     *ARENA_APPEND(binder->arena, clause->columns, clause->column_count) = column;
     binder_check_columns(binder, clause->column_count, column.name.span);
@@ -263,7 +261,7 @@ static void inherit_columns(struct binder *binder, struct table_clause *merged,
     }
     for (uint32_t i = 0; i < own->column_count; i++) {
         const struct column_clause *column = &own->columns[i];
-        uint32_t old = find_column(merged, column->name.text);
+        uint32_t old = table_find_column(merged, column->name.text);
         if (old < merged->column_count && merged->columns[old].kind == column->kind &&
             modes[column->kind] == LIKE_OVERWRITING)
             merged->columns[old] = *column;
@@ -294,6 +292,9 @@ static void inherit(struct binder *binder, struct table_clause *merged,
     if (inherits(binder, own, LIKE_PARTITIONS, "PARTITIONS", base->partition_key.count,
                  own->partition_key.count))
         merged->partition_key = base->partition_key;
+    if (inherits(binder, own, LIKE_DISTRIBUTION, "DISTRIBUTION", base->distribution.size,
+                 own->distribution.size))
+        merged->distribution = base->distribution;
     if (inherits(binder, own, LIKE_WATERMARKS, "WATERMARKS", base->watermark, own->watermark)) {
         merged->time_column = base->time_column;
         merged->watermark = base->watermark;
@@ -306,7 +307,7 @@ static void inherit(struct binder *binder, struct table_clause *merged,
                         option->key);
     }
     if (own->like_modes[LIKE_OPTIONS] != LIKE_EXCLUDING)
-        merged->options = change_properties(binder, base->options, own->options);
+        merged->options = properties_change(binder, base->options, own->options);
 }
 
 /* Declared columns that the query lacks come first; the others replace the query's. */
@@ -317,7 +318,7 @@ static void take_query_columns(struct binder *binder, struct table_clause *merge
     struct table_clause selected = {0};
     for (uint32_t i = 0; i < query->exprs.count; i++) {
         const struct type *type = query->exprs.items[i]->type;
-        uint32_t declared = find_column(own, query->names[i].text);
+        uint32_t declared = table_find_column(own, query->names[i].text);
         if (declared == own->column_count && type->kind == TYPE_NULL)
             binder_fail(binder, query->names[i].span, "this column has no type; add a CAST");
         add_column(binder, &selected,
@@ -326,7 +327,7 @@ static void take_query_columns(struct binder *binder, struct table_clause *merge
                        : (struct column_clause){COLUMN_PHYSICAL, query->names[i], type});
     }
     for (uint32_t i = 0; i < own->column_count; i++) {
-        if (find_column(&selected, own->columns[i].name.text) == selected.column_count)
+        if (table_find_column(&selected, own->columns[i].name.text) == selected.column_count)
             add_column(binder, merged, own->columns[i]);
     }
     struct names order = statement->columns;
@@ -371,7 +372,7 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
     }
     for (uint32_t i = 0; i < clause->partition_key.count; i++) {
         struct name name = clause->partition_key.items[i];
-        if (find_column(clause, name.text) == clause->column_count)
+        if (table_find_column(clause, name.text) == clause->column_count)
             add_column(binder, clause,
                        (struct column_clause){COLUMN_PHYSICAL, name, type_of(TYPE_VARCHAR)});
     }
@@ -380,7 +381,7 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
     for (const struct option_pair *pair = inferred.options; inferred.option_count--; pair++) {
         struct property added = {pair->key, pair->value, entry->span};
         clause->options =
-            change_properties(binder, clause->options, (struct property_list){1, &added});
+            properties_change(binder, clause->options, (struct property_list){1, &added});
     }
 }
 
@@ -404,14 +405,4 @@ void table_create(struct binder *binder, struct catalog_entry *entry,
         binder_fail(binder, entry->span, "table '%s' has no columns", entry->name);
     bind_table(binder, entry);
     catalog_add(binder, entry);
-}
-
-void table_alter(struct binder *binder, const struct statement *statement)
-{
-    if (statement->lenient && !catalog_find(binder, statement->path))
-        return;
-    struct catalog_entry *entry = catalog_get_table(binder, statement->path);
-    entry->clause.options = change_properties(binder, entry->clause.options, statement->properties);
-    entry->table = NULL;
-    binder->catalog->version++;
 }

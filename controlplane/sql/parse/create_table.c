@@ -42,7 +42,8 @@ static void parse_column(struct parser *parser, struct table_clause *table)
     parser_reject(parser, "DEFAULT", "a column's DEFAULT is not supported");
     if (parser_sees_any(parser, CONSTRAINTS))
         parse_constraint(parser, table, &column.name);
-    skip_comment(parser);
+    if (parser_accept(parser, "COMMENT"))
+        column.comment = parse_string(parser, "a comment in single quotes");
     *ARENA_APPEND(parser->arena, table->columns, table->column_count) = column;
     parser_check_columns(parser, table->column_count);
 }
@@ -88,19 +89,59 @@ static void parse_like(struct parser *parser, struct table_clause *table)
     }
 }
 
-static void parse_elements(struct parser *parser, struct table_clause *table)
+static void parse_distribution(struct parser *parser, struct table_clause *table, struct span start)
+{
+    bool has_columns = parser_accept(parser, "BY");
+    if (has_columns) {
+        parser_accept_any(parser, (const char *[]){"HASH", "RANGE", NULL});
+        parse_column_names(parser);
+    }
+    if (!has_columns || parser_sees(parser, "INTO")) {
+        parser_expect(parser, "INTO");
+        parse_count(parser, "a number of buckets");
+        parser_expect(parser, "BUCKETS");
+    }
+    table->distribution = parser_since(parser, start);
+}
+
+static void parse_element(struct parser *parser, struct table_clause *table, bool is_altered)
+{
+    uint32_t column_count = table->column_count;
+    if (parser_accept(parser, "WATERMARK FOR"))
+        parse_watermark(parser, table);
+    else if (parser_sees(parser, "PRIMARY KEY") || parser_sees(parser, "CONSTRAINT") ||
+             parser_sees(parser, "UNIQUE ("))
+        parse_constraint(parser, table, NULL);
+    else
+        parse_column(parser, table);
+    if (!is_altered || table->column_count == column_count)
+        return;
+    struct column_clause *column = &table->columns[column_count];
+    column->goes_first = parser_accept(parser, "FIRST");
+    if (!column->goes_first && parser_accept(parser, "AFTER"))
+        column->goes_after = parse_name(parser, "a column name");
+}
+
+static void parse_elements(struct parser *parser, struct table_clause *table, bool are_altered)
 {
     parser_expect(parser, "(");
     while (!parser_accept(parser, ")")) {
-        if (parser_accept(parser, "WATERMARK FOR"))
-            parse_watermark(parser, table);
-        else if (parser_sees(parser, "PRIMARY KEY") || parser_sees(parser, "CONSTRAINT") ||
-                 parser_sees(parser, "UNIQUE ("))
-            parse_constraint(parser, table, NULL);
-        else
-            parse_column(parser, table);
+        parse_element(parser, table, are_altered);
         if (!parser_accept(parser, ",") && !parser_sees(parser, ")"))
             parser_fail_expected(parser, "',' or ')'");
+    }
+}
+
+void parse_altered_elements(struct parser *parser, struct table_clause *table)
+{
+    if (parser_sees(parser, "(")) {
+        parse_elements(parser, table, true);
+    } else if (parser_sees(parser, "DISTRIBUTION BY") || parser_sees(parser, "DISTRIBUTION INTO")) {
+        parser_take(parser);
+        parse_distribution(parser, table, parser_here(parser));
+    } else {
+        parser_accept(parser, "COLUMN");
+        parse_element(parser, table, true);
     }
 }
 
@@ -112,9 +153,10 @@ void parse_table_body(struct parser *parser, struct statement *statement)
         (parser_sees_at(parser, 2, ",") || parser_sees_at(parser, 2, ")")))
         statement->columns = parse_column_names(parser);
     else if (parser_sees(parser, "("))
-        parse_elements(parser, table);
+        parse_elements(parser, table, false);
     skip_comment(parser);
-    parser_reject(parser, "DISTRIBUTED", "DISTRIBUTED is not supported");
+    if (parser_accept(parser, "DISTRIBUTED"))
+        parse_distribution(parser, table, parser_here(parser));
     if (parser_accept(parser, "PARTITIONED")) {
         parser_expect(parser, "BY");
         table->partition_key = parse_column_names(parser);

@@ -30,10 +30,16 @@ void parse_create_function(struct parser *parser, struct statement *statement)
         parser_fail_expected(parser, "C");
     }
     /* In Flink, a function with no LANGUAGE is a Java class. */
-    if (!is_c && !parser_sees(parser, "USING LIBRARY"))
-        parser_fail(parser, statement->symbol.span,
-                    "weir cannot run a Java, Scala or Python function; write it in C against "
-                    "weir.h, and load it with AS 'symbol' LANGUAGE C USING LIBRARY 'file.so'");
+    if (!is_c && !parser_sees(parser, "USING LIBRARY")) {
+        parser_accept_any(parser, LANGUAGES);
+        for (const char *before = "USING"; parser_accept(parser, before); before = ",") {
+            parser_expect_any(parser, (const char *[]){"JAR", "ARTIFACT", NULL});
+            parse_string(parser, "a file in single quotes");
+        }
+        if (parser_accept(parser, "WITH"))
+            parse_properties(parser);
+        return;
+    }
     parser_expect(parser, "USING LIBRARY");
     statement->library = parse_quoted(parser, "a file in single quotes");
 }

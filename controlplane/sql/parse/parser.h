@@ -27,8 +27,11 @@ struct parser {
     struct token ahead[PARSER_LOOKAHEAD];
 };
 
-/* Set the first four fields of a zeroed parser. After a failure, it cannot go on. */
+/* Set the first four fields of a zeroed parser. */
 bool parser_next_statement(struct parser *parser, struct statement *statement, struct error *error);
+
+/* After a failure: goes on behind the first semicolon that follows `start`. */
+void parser_skip_statement(struct parser *parser, uint32_t start);
 
 /* Reads all of a plugin's declaration instead: a type, or names and types, which give a ROW. */
 const struct type *parser_read_declaration(struct parser *parser, bool is_list,
@@ -135,3 +138,8 @@ void parse_create_function(struct parser *parser, struct statement *statement);
 
 /* create_table.c */
 void parse_table_body(struct parser *parser, struct statement *statement);
+/* What ALTER TABLE adds or modifies. */
+void parse_altered_elements(struct parser *parser, struct table_clause *table);
+
+/* show.c. Returns false if no SHOW or DESCRIBE comes next. */
+bool parse_show(struct parser *parser, struct statement *statement);

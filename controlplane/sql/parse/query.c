@@ -88,6 +88,7 @@ static struct query *parse_select(struct parser *parser)
         select->where = parse_term(parser);
     if (parser_accept(parser, "GROUP")) {
         parser_expect(parser, "BY");
+        select->groups_once = parser_accept(parser, "DISTINCT");
         do
             term_list_add(parser, &select->group_by, parse_group_item(parser));
         while (parser_accept(parser, ","));

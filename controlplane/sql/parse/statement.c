@@ -6,16 +6,10 @@
 /* Flink statements that weir does not run. A longer one comes before one that it starts with. */
 static const char *const UNSUPPORTED[] = {"INSERT OVERWRITE",
                                           "EXECUTE PLAN",
-                                          "ALTER DATABASE",
                                           "ALTER CATALOG",
                                           "ALTER FUNCTION",
                                           "ALTER MATERIALIZED TABLE",
                                           "ALTER MODEL",
-                                          "ADD JAR",
-                                          "REMOVE JAR",
-                                          "LOAD MODULE",
-                                          "UNLOAD MODULE",
-                                          "USE MODULES",
                                           "COMPILE",
                                           "ANALYZE",
                                           "CALL",
@@ -24,9 +18,6 @@ static const char *const UNSUPPORTED[] = {"INSERT OVERWRITE",
                                           "MERGE",
                                           "UPSERT",
                                           "TRUNCATE",
-                                          "SHOW",
-                                          "DESCRIBE",
-                                          "DESC",
                                           "STOP JOB",
                                           NULL};
 static const char *const UNSUPPORTED_OBJECTS[] = {"MATERIALIZED TABLE", "MODEL", "INDEX", NULL};
@@ -45,7 +36,9 @@ static void parse_view_body(struct parser *parser, struct statement *statement)
         statement->columns = parse_column_names(parser);
     skip_comment(parser);
     parser_expect(parser, "AS");
+    struct span start = parser_here(parser);
     statement->query = parse_query(parser);
+    statement->query_text = parser_since(parser, start);
 }
 
 static const char *const OBJECTS[] = {"TABLE", "VIEW", "DATABASE", "CATALOG", NULL};
@@ -103,8 +96,59 @@ static void parse_reset_key(struct parser *parser, struct property_list *list)
     *ARENA_APPEND(parser->arena, list->items, list->count) = property;
 }
 
+static void parse_dropped(struct parser *parser, struct statement *statement)
+{
+    statement->kind = STATEMENT_ALTER_DROP;
+    if (parser_accept(parser, "PRIMARY KEY")) {
+        statement->dropped = LIKE_CONSTRAINTS;
+    } else if (parser_accept(parser, "CONSTRAINT")) {
+        statement->dropped = LIKE_CONSTRAINTS;
+        parse_name(parser, "the constraint's name");
+    } else if (parser_accept(parser, "WATERMARK")) {
+        statement->dropped = LIKE_WATERMARKS;
+    } else if (parser_accept(parser, "DISTRIBUTION")) {
+        statement->dropped = LIKE_DISTRIBUTION;
+    } else if (parser_sees(parser, "(")) {
+        statement->columns = parse_column_names(parser);
+    } else {
+        parser_accept(parser, "COLUMN");
+        struct name name = parse_name(parser, "a column name");
+        *ARENA_APPEND(parser->arena, statement->columns.items, statement->columns.count) = name;
+    }
+}
+
+static void parse_schema_change(struct parser *parser, struct statement *statement)
+{
+    static const char *const VERBS[] = {"ADD", "MODIFY", "DROP", "RENAME", NULL};
+    const char *verb = parser_expect_any(parser, VERBS);
+    if (parser_sees(parser, "PARTITION (") || parser_sees(parser, "IF"))
+        parser_fail(parser, parser_here(parser),
+                    "ALTER TABLE of a partition is not supported; a table has the folders that "
+                    "there are");
+    if (verb == VERBS[2]) {
+        parse_dropped(parser, statement);
+    } else if (verb == VERBS[3]) {
+        statement->kind = STATEMENT_RENAME_COLUMN;
+        parser_accept(parser, "COLUMN");
+        struct name name = parse_name(parser, "a column name");
+        *ARENA_APPEND(parser->arena, statement->columns.items, statement->columns.count) = name;
+        parser_expect(parser, "TO");
+        statement->new_name = parse_name(parser, "a column name");
+    } else {
+        statement->kind = verb == VERBS[0] ? STATEMENT_ALTER_ADD : STATEMENT_ALTER_MODIFY;
+        parse_altered_elements(parser, &statement->table);
+    }
+}
+
 static void parse_alter(struct parser *parser, struct statement *statement)
 {
+    if (parser_accept(parser, "DATABASE")) {
+        statement->kind = STATEMENT_ALTER_DATABASE;
+        statement->path = parse_path(parser, "a name");
+        parser_expect(parser, "SET");
+        statement->properties = parse_properties(parser);
+        return;
+    }
     bool is_view = parser_accept(parser, "VIEW");
     if (!is_view)
         parser_expect(parser, "TABLE");
@@ -126,8 +170,7 @@ static void parse_alter(struct parser *parser, struct statement *statement)
         while (parser_accept(parser, ","));
         parser_expect(parser, ")");
     } else {
-        parser_refuse(parser, parser_here(parser),
-                      "ALTER TABLE other than SET, RESET and RENAME TO");
+        parse_schema_change(parser, statement);
     }
 }
 
@@ -219,17 +262,55 @@ static void parse_use(struct parser *parser, struct statement *statement)
     statement->path = parse_path(parser, "a name");
 }
 
+static bool parse_for_java(struct parser *parser, struct statement *statement)
+{
+    static const char *const WORDS[] = {"ADD JAR",       "REMOVE JAR",        "LOAD MODULE",
+                                        "UNLOAD MODULE", "USE MODULES",       "SHOW JARS",
+                                        "SHOW MODULES",  "SHOW FULL MODULES", NULL};
+    statement->symbol.text = parser_accept_any(parser, WORDS);
+    if (!statement->symbol.text)
+        return false;
+    statement->kind = STATEMENT_FOR_JAVA;
+    if (strstr(statement->symbol.text, " JAR") && *statement->symbol.text != 'S')
+        parse_string(parser, "a file in single quotes");
+    else if (*statement->symbol.text != 'S')
+        do
+            parse_name(parser, "a module");
+        while (parser_accept(parser, ","));
+    if (parser_accept(parser, "WITH"))
+        parse_properties(parser);
+    return true;
+}
+
+static void parse_explained(struct parser *parser, struct statement *statement)
+{
+    statement->is_explained = true;
+    parser_accept(parser, "PLAN FOR");
+    if (parser_accept(parser, "INSERT")) {
+        parse_insert(parser, statement);
+    } else if (parser_sees_query(parser) || parser_sees(parser, "VALUES") ||
+               parser_sees(parser, "(")) {
+        statement->kind = STATEMENT_SELECT;
+        statement->query = parse_query(parser);
+    } else {
+        parser_fail(parser, parser_here(parser),
+                    "EXPLAIN takes a query or an INSERT, and no details; for a whole script, run "
+                    "`weir explain`");
+    }
+}
+
 static void parse_statement_body(struct parser *parser, struct statement *statement)
 {
+    if (parse_for_java(parser, statement) || parse_show(parser, statement))
+        return;
     if (!parser_sees(parser, "EXECUTE PLAN"))
         parser_accept(parser, "EXECUTE");
     const char *unsupported = parser_accept_any(parser, UNSUPPORTED);
     if (unsupported)
         parser_refuse(parser, parser_since(parser, statement->span), unsupported);
-    if (parser_sees(parser, "EXPLAIN"))
-        parser_fail(parser, statement->span, "EXPLAIN is not supported; run 'weir explain'");
-
-    if (parser_accept(parser, "STATEMENT")) {
+    if (parser_accept(parser, "EXPLAIN")) {
+        parse_explained(parser, statement);
+    } else if (parser_accept(parser, "STATEMENT")) {
         parser_expect(parser, "SET BEGIN");
         statement->kind = STATEMENT_BEGIN_SET;
     } else if (parser_accept(parser, "BEGIN")) {
@@ -274,6 +355,21 @@ static void parse_statement(struct parser *parser, struct statement *statement)
     if (statement->kind != STATEMENT_BEGIN_SET && !ends_set && !parser_accept(parser, ";") &&
         parser_peek(parser, 0).kind != TOKEN_END)
         parser_fail_expected(parser, "';'");
+}
+
+void parser_skip_statement(struct parser *parser, uint32_t start)
+{
+    struct lexer *lexer = &parser->lexer;
+    parser->ahead_count = parser->depth = 0;
+    parser->is_in_match = false;
+    for (lexer->at = start; lexer->at < lexer->end;) {
+        struct token token;
+        uint32_t next = lexer->at + 1;
+        if (!lexer_next(lexer, &token, &(struct error){0}))
+            lexer->at = MIN(MAX(lexer->at, next), lexer->end);
+        else if (token.kind == TOKEN_SYMBOL && lexer->script->text.data[token.span.start] == ';')
+            return;
+    }
 }
 
 bool parser_next_statement(struct parser *parser, struct statement *statement, struct error *error)

@@ -192,6 +192,7 @@ struct select {
     struct term *where, *having, *qualify;
 
     struct term_list group_by; /* GROUP BY () has one, which is an empty ROW */
+    bool groups_once;          /* GROUP BY DISTINCT: equal grouping sets count as one */
     uint32_t window_count;
     struct window_clause *windows;
 };
@@ -236,6 +237,10 @@ struct column_clause {
     struct term *term;
     const char *metadata_key;
     bool is_virtual;
+    const char *comment; /* or NULL */
+    /* In ALTER TABLE: where it goes, if it says. */
+    bool goes_first;
+    struct name goes_after;
 };
 
 /* What LIKE can take from another table. */
@@ -256,6 +261,7 @@ struct table_clause {
     uint32_t column_count;
     struct column_clause *columns;
     struct names primary_key, partition_key;
+    struct span distribution; /* what follows DISTRIBUTED, or empty */
     struct name time_column;
     struct term *watermark;
     struct property_list options;
@@ -272,6 +278,11 @@ enum statement_kind {
     STATEMENT_CREATE_DATABASE,
     STATEMENT_CREATE_FUNCTION,
     STATEMENT_ALTER_OPTIONS, /* `properties`; one without a value is reset */
+    STATEMENT_ALTER_ADD,     /* this and the next: what `table` has */
+    STATEMENT_ALTER_MODIFY,
+    STATEMENT_ALTER_DROP,    /* `columns`, or else `dropped` */
+    STATEMENT_RENAME_COLUMN, /* the one of `columns`, to `new_name` */
+    STATEMENT_ALTER_DATABASE,
     STATEMENT_RENAME,
     STATEMENT_DROP_TABLE,
     STATEMENT_DROP_VIEW,
@@ -285,6 +296,21 @@ enum statement_kind {
     STATEMENT_RESET, /* of one property's key, or of all */
     STATEMENT_BEGIN_SET,
     STATEMENT_END_SET,
+    STATEMENT_SHOW,     /* `shown`, of `path` if that is given */
+    STATEMENT_FOR_JAVA, /* about JARs or modules; `symbol` has its words */
+};
+
+enum shown {
+    SHOW_CATALOGS,
+    SHOW_DATABASES,
+    SHOW_TABLES,
+    SHOW_VIEWS,
+    SHOW_COLUMNS,
+    SHOW_FUNCTIONS,
+    SHOW_USER_FUNCTIONS,
+    SHOW_CURRENT_CATALOG,
+    SHOW_CURRENT_DATABASE,
+    SHOW_CREATE,
 };
 
 struct statement {
@@ -294,10 +320,18 @@ struct statement {
     bool temporary;
     bool lenient; /* IF EXISTS, or IF NOT EXISTS */
     bool replace, cascade;
+    bool is_explained; /* a SELECT or an INSERT */
+    enum like_part dropped;
+    enum shown shown;
+    struct name_filter {
+        struct name pattern; /* of LIKE */
+        bool ignores_case, is_negated;
+    } filter;
     struct name new_name;
-    struct name symbol, library; /* of a function */
+    struct name symbol, library; /* of a function; one that is not in C has no library */
     struct names columns;        /* of a view, an INSERT or a CREATE TABLE AS */
     struct query *query;
+    struct span query_text; /* of a view */
     struct table_clause table;
     struct property_list properties;
     struct hint_list hints;

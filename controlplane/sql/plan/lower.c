@@ -23,7 +23,10 @@ bool relation_is_bounded(struct planner *planner, const struct relation *relatio
 struct connector_settings planner_connector_settings(const struct planner *planner)
 {
     const struct settings *settings = planner->settings;
+    enum result_mode mode = (enum result_mode)settings_integer(settings, RESULT_MODE_KEY);
     return (struct connector_settings){
+        .result_mode =
+            mode == RESULT_TABLE && !planner->plan->bound->is_alone ? RESULT_TABLEAU : mode,
         .zone = planner->statement->zone,
         .bad_rows = planner->bad_rows,
         .idle_timeout_ms = settings_integer(settings, "table.exec.source.idle-timeout") / NS_PER_MS,

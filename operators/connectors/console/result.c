@@ -2,15 +2,11 @@
  * state, and at the end it is handed to the staging thread, which sorts and prints it.
  *
  * An entry's key is the row, after its arrival if the input only appends. */
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "dataplane/memory.h"
 #include "dataplane/row.h"
-#include "operators/connectors/connector.h"
-#include "operators/connectors/console/grid.h"
-#include "operators/connectors/console/terminal.h"
-#include "operators/expression/value.h"
+#include "operators/connectors/console/result_rows.h"
 
 #define PRINT_BYTES ((size_t)64 * 1024)
 
@@ -23,48 +19,44 @@ struct result_table {
     struct sort_order order;
 };
 
-struct result_spec {
-    struct terminal_spec terminal;
-    const struct type *row;
-    struct grid grid; /* of the columns that are shown */
-    struct sort_order order;
-    bool only_appends;
-};
-
-struct tally {
-    int64_t count;
-    uint64_t arrival;
-};
-
-/* Precedes each row on its way to the staging thread. A count of zero is the end. */
-struct row_frame {
-    struct tally tally;
-    uint64_t size_bytes;
-};
-
 struct result_subtask {
     struct table *rows;
     uint64_t next_arrival;
     struct bytes key;
 };
 
-struct final_row {
-    struct row_frame frame;
-    struct slice bytes;
-};
-
 struct final_table {
     struct stage *stage;
-    const struct result_spec *spec;
+    struct result_reader reader;
     struct arena arena;
     struct final_row *rows;
     size_t count;
-    struct value *values[2]; /* room for the two rows of a comparison */
 };
+
+/* If the rows can change, each starts with its kind. */
+static void encode_changes(struct op *op, const struct batch *batch)
+{
+    const struct result_spec *spec = op->spec;
+    uint32_t first = spec->printer.grid.shows_kinds, count = spec->printer.grid.row->field_count;
+    struct batch *shown = batch_like(op->scratch, batch, first + count);
+    memcpy(shown->columns + first, batch->columns, count * sizeof *batch->columns);
+    shown->kinds = arena_zalloc(op->scratch, batch->rows);
+    if (first)
+        shown->columns[0] = column_new(op->scratch, LAYOUT_BYTES, batch->rows);
+    for (uint32_t row = 0; first && row < batch->rows; row++)
+        column_set(shown->columns, row,
+                   (struct value){.bytes = slice_of(row_kind_name(batch->kinds[row]))});
+    encoder_write_stream(spec->printer.encoder, shown, 0, shown->rows, operator_write(op));
+}
 
 static uint32_t changes_process(struct op *op, uint32_t input UNUSED, const struct batch *batch)
 {
-    const struct grid *grid = &((const struct result_spec *)op->spec)->grid;
+    const struct printer *printer = &((const struct result_spec *)op->spec)->printer;
+    const struct grid *grid = &printer->grid;
+    if (printer->encoder) {
+        encode_changes(op, batch);
+        return batch->rows;
+    }
     struct value *values = ARENA_NEW(op->scratch, struct value, grid->row->field_count);
     for (uint32_t row = 0; row < batch->rows; row++) {
         for (uint32_t c = 0; c < grid->row->field_count; c++)
@@ -153,69 +145,34 @@ static void result_close(struct op *op)
     bytes_free(&((struct result_subtask *)op->state)->key);
 }
 
-static const struct value *values_of(const struct final_table *table, const struct final_row *row,
-                                     int side)
+static int by_order(const void *left, const void *right, void *reader)
 {
-    const struct type *type = table->spec->row;
-    const char *in = row->bytes.data;
-    for (uint32_t c = 0; c < type->field_count; c++)
-        in = field_read(in, type_layout(type->fields[c].type), &table->values[side][c]);
-    return table->values[side];
-}
-
-static int compare_by_key(const struct final_table *table, struct sort_key key)
-{
-    struct value a = table->values[0][key.column], b = table->values[1][key.column];
-    if (a.null || b.null)
-        return key.nulls_first ? b.null - a.null : a.null - b.null;
-    const struct type *type = table->spec->row->fields[key.column].type;
-    return key.descending ? value_compare(type, b, a) : value_compare(type, a, b);
-}
-
-/* By ORDER BY. Then rows that were only appended keep their order, and others go by their values,
- * since the order of their last updates means nothing. */
-static int by_order(const void *left, const void *right, void *context)
-{
-    const struct final_table *table = context;
-    const struct result_spec *spec = table->spec;
-    const struct final_row *a = left, *b = right;
-    int order = 0;
-    if (spec->order.count || !spec->only_appends) {
-        values_of(table, a, 0);
-        values_of(table, b, 1);
-    }
-    for (uint32_t i = 0; !order && i < spec->order.count; i++)
-        order = compare_by_key(table, spec->order.keys[i]);
-    for (uint32_t c = 0; !order && !spec->only_appends && c < spec->grid.row->field_count; c++)
-        order = compare_by_key(table, (struct sort_key){c, .nulls_first = true});
-    return order ? order : COMPARE(a->frame.tally.arrival, b->frame.tally.arrival);
+    return result_compare(reader, left, right);
 }
 
 static bool print_table(struct final_table *table, struct error *error)
 {
-    struct grid grid =
-        grid_new(&table->arena, table->spec->grid.row, table->spec->grid.zone, false);
+    const struct result_reader *reader = &table->reader;
+    struct printer printer = reader->spec->printer;
     struct bytes text = {0};
     if (table->count)
-        qsort_r(table->rows, table->count, sizeof *table->rows, by_order, table);
-    for (size_t i = 0; i < table->count; i++)
-        grid_fit_row(&grid, values_of(table, &table->rows[i], 0), &text);
+        qsort_r(table->rows, table->count, sizeof *table->rows, by_order, &table->reader);
+    printer.grid = grid_new(&table->arena, printer.grid.row, printer.grid.zone, false);
+    for (size_t i = 0; !printer.encoder && i < table->count; i++)
+        grid_fit_row(&printer.grid, result_values(reader, &table->rows[i]), &text);
     text.size = 0;
-    grid_write_heading(&grid, &text);
-    uint64_t total = 0;
+    printer_begin(&printer, &table->arena, &text);
     bool ok = true;
     for (size_t i = 0; ok && i < table->count; i++) {
-        for (int64_t copy = 0; ok && copy < table->rows[i].frame.tally.count; copy++, total++) {
-            grid_write_row(&grid, ROW_INSERT, values_of(table, &table->rows[i], 0), &text);
+        for (int64_t copy = 0; ok && copy < table->rows[i].frame.tally.count; copy++) {
+            printer_add(&printer, result_values(reader, &table->rows[i]), &text);
             if (text.size >= PRINT_BYTES) {
                 ok = terminal_write(table->stage, STDOUT_FILENO, bytes_slice(&text), error);
                 text.size = 0;
             }
         }
     }
-    if (total)
-        grid_write_rule(&grid, &text);
-    bytes_printf(&text, "%" PRIu64 " row%s\n", total, total == 1 ? "" : "s");
+    printer_end(&printer, &text);
     ok = ok && terminal_write(table->stage, STDOUT_FILENO, bytes_slice(&text), error);
     bytes_free(&text);
     return ok;
@@ -225,9 +182,7 @@ static void *final_table_open(const struct sink_start *start, struct error *erro
 {
     struct final_table *table = NEW(struct final_table, 1);
     table->stage = start->stage;
-    table->spec = start->stage->node->spec;
-    for (int side = 0; side < 2; side++)
-        table->values[side] = ARENA_NEW(&table->arena, struct value, table->spec->row->field_count);
+    table->reader = result_reader_new(&table->arena, start->stage->node->spec);
     return table;
 }
 
@@ -236,10 +191,7 @@ static bool final_table_write(void *context, struct slice records, struct error 
     struct final_table *table = context;
     records = arena_copy_slice(&table->arena, records);
     for (size_t at = 0; at < records.size;) {
-        struct final_row row;
-        memcpy(&row.frame, records.data + at, sizeof row.frame);
-        row.bytes = (struct slice){records.data + at + sizeof row.frame, row.frame.size_bytes};
-        at += sizeof row.frame + row.bytes.size;
+        struct final_row row = result_take_row(records, &at);
         if (row.frame.tally.count)
             *APPEND(table->rows, table->count) = row;
         else
@@ -294,9 +246,21 @@ static bool describe_sink(struct arena *arena UNUSED, const struct table_definit
     return true;
 }
 
+/* Rows wait for the end if there is one, unless they are to be seen as they come, or are final and
+ * need no common width. */
+static const struct operator_class *choose_class(const struct result_spec *spec,
+                                                 enum result_mode mode)
+{
+    if (mode == RESULT_TABLE && isatty(STDOUT_FILENO))
+        return &LIVE_TABLE_OPERATOR;
+    bool may_stream = mode == RESULT_CHANGELOG || (mode > RESULT_CHANGELOG && spec->only_appends);
+    return spec->is_bounded && (!may_stream || spec->order.count) ? &FINAL_TABLE_OPERATOR
+                                                                  : &CHANGES_OPERATOR;
+}
+
 static bool plan_sink(struct arena *arena, const struct sink_spec *sink,
                       const struct connector_settings *settings, struct node *node,
-                      struct error *error UNUSED)
+                      struct error *error)
 {
     struct result_spec *spec = ARENA_NEW(arena, struct result_spec, 1);
     const struct type *row = sink->table->physical;
@@ -304,17 +268,23 @@ static bool plan_sink(struct arena *arena, const struct sink_spec *sink,
     *spec = (struct result_spec){
         .row = row,
         .terminal = {STDOUT_FILENO},
-        .grid =
-            grid_new(arena, type_row(arena, row->fields, table->shown_count), settings->zone, true),
         .order = table->order,
         .only_appends = sink->changelog == CHANGELOG_APPEND,
+        .is_bounded = sink->input_is_bounded,
     };
-    struct bytes heading = {0};
-    grid_fit_types(&spec->grid);
-    grid_write_heading(&spec->grid, &heading);
-    spec->terminal.heading = arena_take(arena, &heading);
-    node->class = sink->input_is_bounded ? &FINAL_TABLE_OPERATOR : &CHANGES_OPERATOR;
+    node->class = choose_class(spec, settings->result_mode);
     node->spec = spec;
+    bool shows_kinds = node->class == &CHANGES_OPERATOR &&
+                       (settings->result_mode < RESULT_JSON || !spec->only_appends);
+    if (!printer_plan(&spec->printer, arena, type_row(arena, row->fields, table->shown_count),
+                      shows_kinds, settings, error))
+        return error_prefix(error, "%s: ", sink->table->where);
+    struct bytes heading = {0};
+    struct printer first = spec->printer;
+    if (node->class == &CHANGES_OPERATOR)
+        grid_fit_types(&spec->printer.grid);
+    printer_begin(&first, arena, &heading);
+    spec->terminal.heading = arena_take(arena, &heading);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "operators/connectors/common/secret.h"
 #include "operators/connectors/jdbc/postgres/postgres.h"
+#include "operators/connectors/jdbc/session.h"
 #include "operators/connectors/jdbc/statement.h"
 #include "operators/text/ascii.h"
 
@@ -66,4 +67,25 @@ bool jdbc_catalog_table(struct arena *arena, struct options catalog, const char 
             pairs[table->count++] = *logins[i];
     }
     return true;
+}
+
+const char **jdbc_catalog_list(struct arena *arena, struct options catalog, const char *database,
+                               bool of_tables, struct error *error)
+{
+    struct table_definition table = {database, options_pair(catalog, NULL, "base-url")->where};
+    if (!jdbc_catalog_table(arena, catalog, database, "any", &table.options, error))
+        return NULL;
+    struct jdbc_session session = {jdbc_server_resolve(arena, &table, error)};
+    const struct jdbc_rows *rows = NULL;
+    if (session.server && jdbc_session_open(&session, error)) {
+        const struct jdbc_dialect *dialect = jdbc_dialect(&session);
+        rows = jdbc_client(&session)->query(
+            &session, arena, of_tables ? dialect->list_tables : dialect->list_databases, NULL,
+            error);
+    }
+    jdbc_session_close(&session);
+    const char **names = rows ? ARENA_NEW(arena, const char *, rows->count + 1) : NULL;
+    for (uint32_t i = 0; rows && i < rows->count; i++)
+        names[i] = jdbc_text(rows, i, 0);
+    return names;
 }

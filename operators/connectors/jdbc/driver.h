@@ -116,6 +116,8 @@ struct jdbc_dialect {
     const char *const *(*split_name)(struct arena *, const char *name);
     /* Gives a row for each column: see enum jdbc_description. */
     const char *describe;
+    const char *list_databases,
+        *list_tables; /* the tables of the current one, as a catalog names them */
     /* Appends a condition: the column, the operator and a parameter, from 1 on. `declared` is the
      * type of a job's value, which the column may be unable to hold and equals only as it would in
      * weir; or NULL for text that came from the column. */

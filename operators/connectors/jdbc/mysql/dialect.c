@@ -304,6 +304,8 @@ static bool check_writes(const struct jdbc_applier *applier, struct arena *arena
 const struct jdbc_dialect MYSQL_DIALECT = {
     .split_name = split_name,
     .describe = DESCRIBE,
+    .list_databases = "SHOW DATABASES",
+    .list_tables = "SHOW TABLES",
     .append_comparison = append_comparison,
     .no_column = "1",
     .commit = "COMMIT; DO RELEASE_ALL_LOCKS()",

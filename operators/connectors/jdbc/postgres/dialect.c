@@ -185,6 +185,9 @@ static bool check_writes(const struct jdbc_applier *applier, struct arena *arena
 const struct jdbc_dialect POSTGRES_DIALECT = {
     .split_name = split_name,
     .describe = DESCRIBE,
+    .list_databases = "SELECT datname FROM pg_catalog.pg_database WHERE NOT datistemplate",
+    .list_tables = "SELECT table_schema || '.' || table_name FROM information_schema.tables WHERE "
+                   "table_schema NOT IN ('pg_catalog', 'information_schema')",
     .append_comparison = append_comparison,
     .compares_rows = true,
     .no_column = "",
