@@ -180,6 +180,7 @@ static bool plan(struct engine *engine, struct error *error)
     for (uint32_t n = 0; n < graph->node_count; n++) {
         engine->assembly.stages[n].stage.restored = engine->match.nodes[n].saved != NULL;
         engine->assembly.stages[n].stage.is_edited = engine->match.nodes[n].is_edited;
+        engine->assembly.stages[n].stage.edit = engine->match.nodes[n].edit;
     }
     lay_claims(engine);
     return true;
@@ -299,11 +300,23 @@ static bool has_table(const struct instance *instance, const char *name)
     return false;
 }
 
-/* A plugin declares its own tables, so a node can match and still have no place for some state. */
+static void report_edit(struct engine *engine, const struct node *node)
+{
+    const struct state_edit *edit = engine->match.nodes[node->index].edit;
+    const char *added = match_added_calls(&engine->arena, node, edit);
+    const char *removed = match_removed_calls(&engine->arena, node, edit);
+    if (added)
+        log_warning("new in %s, and only over the rows from here on: %s", node->name, added);
+    if (removed)
+        log_info("no longer in %s: %s", node->name, removed);
+}
+
+/* A plugin declares its own tables, so a node can match and still have no place for some state. A
+ * table that only removed aggregates had goes with them. */
 static bool check_tables(struct engine *engine, uint32_t n, struct error *error)
 {
     const struct manifest_node *saved = engine->match.nodes[n].saved;
-    for (uint32_t i = 0; saved && i < saved->table_count; i++) {
+    for (uint32_t i = 0; saved && !engine->match.nodes[n].edit && i < saved->table_count; i++) {
         const char *name = saved->tables[i].name;
         if (!saved->tables[i].entry_count ||
             has_table(assembly_instance(&engine->assembly, n, 0), name))
@@ -354,6 +367,7 @@ bool engine_open(struct engine *engine, struct error *error)
         if (!check_tables(engine, n, error))
             return false;
         name_streams(engine, n);
+        report_edit(engine, assembly->config.graph->nodes[n]);
     }
     return true;
 }

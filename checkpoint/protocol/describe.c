@@ -30,6 +30,7 @@ static void describe_head(struct arena *arena, const struct snapshot *snapshot,
 void manifest_describe_nodes(struct arena *arena, struct assembly *assembly,
                              struct manifest *manifest)
 {
+    manifest->flags |= MANIFEST_OUTLINES;
     manifest->node_count = assembly->config.graph->node_count;
     manifest->nodes = ARENA_NEW(arena, struct manifest_node, manifest->node_count);
     for (uint32_t n = 0; n < manifest->node_count; n++) {

@@ -75,6 +75,32 @@ static void code_identity(struct codec *codec, struct identity *identity)
         CODE(codec, identity->widths[i]);
 }
 
+static void code_parts(struct codec *codec, struct part_list *parts)
+{
+    CODE_EACH(codec, i, parts->items, parts->count) {
+        struct outline_part *part = &parts->items[i];
+        code_text(codec, &part->name);
+        code_text(codec, &part->types);
+        CODE_EACH(codec, w, part->widths, part->width_count)
+            CODE(codec, part->widths[w]);
+        CODE(codec, part->layout);
+        CODE(codec, part->kin);
+        code_text(codec, &part->recipe);
+        codec->is_broken |= part->layout > LAYOUT_BYTES;
+    }
+}
+
+static void code_outline(struct codec *codec, struct outline *outline)
+{
+    code_text(codec, &outline->meaning);
+    code_text(codec, &outline->premises);
+    CODE_EACH(codec, i, outline->widths, outline->width_count)
+        CODE(codec, outline->widths[i]);
+    code_parts(codec, &outline->calls);
+    code_parts(codec, &outline->columns);
+    code_text(codec, &outline->routing);
+}
+
 static void code_node(struct codec *codec, struct manifest_node *node)
 {
     code_text(codec, &node->name);
@@ -127,6 +153,8 @@ static void code_manifest(struct codec *codec, struct manifest *manifest)
         code_node(codec, &manifest->nodes[i]);
     if (manifest->flags & MANIFEST_FIXED_NOW)
         CODE(codec, manifest->fixed_now_ms);
+    for (uint32_t i = 0; (manifest->flags & MANIFEST_OUTLINES) && i < manifest->node_count; i++)
+        code_outline(codec, &manifest->nodes[i].identity.outline);
     if (codec->out ? manifest->origin.path != NULL : codec->in.size > 0) {
         code_text(codec, &manifest->origin.path);
         code_text(codec, &manifest->origin.checkpoint);

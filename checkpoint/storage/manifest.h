@@ -16,6 +16,7 @@ enum manifest_flag {
     MANIFEST_DRAINING = 1 << 5, /* the sources were told to end, so windows may have closed early */
     MANIFEST_FRESH = 1 << 6,    /* an initial one, of a start with --fresh */
     MANIFEST_FIXED_NOW = 1 << 7, /* it has fixed_now_ms */
+    MANIFEST_OUTLINES = 1 << 8,  /* its nodes have theirs */
 };
 
 struct manifest_file {

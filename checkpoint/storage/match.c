@@ -34,6 +34,11 @@ static void match_inputs(struct matcher *matcher, const struct manifest_node *sa
     for (uint32_t i = 0; i < saved->input_count; i++) {
         uint64_t rows = saved->inputs[i].in_flight_rows;
         match->inputs[i] = saved_find_input(saved, i, node);
+        if (rows && match->inputs[i] == NO_INPUT) {
+            match->columns = outline_find_columns(matcher->arena, &saved->identity.outline,
+                                                  &node->identity.outline);
+            match->inputs[i] = match->columns ? 0 : NO_INPUT;
+        }
         if (rows && match->inputs[i] == NO_INPUT)
             matcher_refuse(
                 matcher, saved, arena_printf(matcher->arena, "%" PRIu64 " rows in flight", rows),
@@ -45,8 +50,8 @@ static void match_inputs(struct matcher *matcher, const struct manifest_node *sa
     }
 }
 
-void match_checkpoint(struct arena *arena, const struct graph *graph, struct folder folder,
-                      const struct manifest *manifest, struct match *match)
+static void match_as_named(struct arena *arena, const struct graph *graph, struct folder folder,
+                           const struct manifest *manifest, struct match *match)
 {
     *match = (struct match){.nodes = ARENA_NEW(arena, struct node_match, graph->node_count)};
     if (!manifest)
@@ -84,6 +89,21 @@ static bool is_firm(const struct match *match)
             return true;
     }
     return false;
+}
+
+/* Where an edit can only be right if a table is read again, a new name asks for that. */
+void match_checkpoint(struct arena *arena, const struct graph *graph, struct folder folder,
+                      const struct manifest *manifest, struct match *match)
+{
+    const struct manifest *renamed =
+        manifest ? manifest_rename_sources(arena, graph, manifest) : NULL;
+    match_as_named(arena, graph, folder, renamed ?: manifest, match);
+    if (!renamed || !is_firm(match))
+        return;
+    struct match read_again;
+    match_as_named(arena, graph, folder, manifest, &read_again);
+    if (!is_firm(&read_again))
+        *match = read_again;
 }
 
 bool match_allows_start(const struct match *match, bool drops_unclaimed)

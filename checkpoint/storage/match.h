@@ -13,6 +13,9 @@ struct node_match {
     const struct manifest_node *saved; /* NULL if the node is new */
     /* For each of the saved node's inputs: which input gets its rows in flight, or NO_INPUT. */
     uint32_t *inputs;
+    /* If the rows in flight have other columns than the input: the place that each had. */
+    const uint32_t *columns;
+    const struct state_edit *edit; /* or NULL */
     bool has_in_flight;
     bool is_edited; /* a source that goes on, but reads other input than it did, or more */
 };
@@ -37,6 +40,12 @@ void match_checkpoint(struct arena *arena, const struct graph *graph, struct fol
 bool match_allows_start(const struct match *match, bool drops_unclaimed);
 /* What to do about its refusals, as a sentence without its full stop. */
 const char *match_advice(const struct match *match);
+
+/* The names of the aggregates that an edit adds, and of those that it removes; or NULL. */
+const char *match_added_calls(struct arena *arena, const struct node *node,
+                              const struct state_edit *edit);
+const char *match_removed_calls(struct arena *arena, const struct node *node,
+                                const struct state_edit *edit);
 
 /* What a manifest records of a node. */
 struct identity identity_to_save(struct arena *arena, const struct node *node);

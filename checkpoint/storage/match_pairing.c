@@ -1,29 +1,56 @@
 /* Pairs saved nodes with the job's by their identities, and says why one has found no heir. */
 #include "checkpoint/storage/matcher.h"
 
-#define BEST_SCORE 8
+#define BEST_SCORE 32
+
+static bool shares_a_call(struct part_list saved, struct part_list now)
+{
+    for (uint32_t i = 0; i < saved.count; i++) {
+        for (uint32_t j = 0; j < now.count; j++) {
+            if (same_text(saved.items[i].name, now.items[j].name))
+                return true;
+        }
+    }
+    return !saved.count && !now.count;
+}
+
+static bool is_edit_of(const struct identity *saved, const struct node *node)
+{
+    const struct identity *now = &node->identity;
+    return node->input_count && !identity_has_same_meaning(saved, now) &&
+           outlines_agree(&saved->outline, &now->outline) &&
+           shares_a_call(saved->outline.calls, now->outline.calls) &&
+           (names_shared(saved->sinks, now->sinks) || same_text(saved->filter, now->filter));
+}
 
 /* Why a node cannot take over a saved one's state, or NULL if it can. */
-static const char *objection(const struct identity *saved, const struct identity *now)
+static const char *objection(struct arena *arena, const struct identity *saved,
+                             const struct node *node, const struct state_edit **edit)
 {
-    if (!identity_has_same_meaning(saved, now))
+    const struct identity *now = &node->identity;
+    bool is_edit = is_edit_of(saved, node);
+    *edit = NULL;
+    if (!is_edit && !identity_has_same_meaning(saved, now))
         return "it computes something else";
     if (names_shared(saved->sources, now->sources) < saved->sources.count)
         return "it no longer reads the same tables";
-    bool is_narrower = saved->width_count != now->width_count;
-    for (uint32_t i = 0; !is_narrower && i < saved->width_count; i++)
-        is_narrower = now->widths[i] < saved->widths[i];
-    return is_narrower ? "a type has become narrower" : NULL;
+    if (is_edit)
+        return outline_objection(arena, &saved->outline, &now->outline, edit);
+    return widths_have_shrunk(saved->width_count, saved->widths, now->width_count, now->widths)
+               ? "a type has become narrower"
+               : NULL;
 }
 
 /* Higher is better; zero is no match. */
-static int score(const struct manifest_node *saved, const struct node *node)
+static int score(struct arena *arena, const struct manifest_node *saved, const struct node *node,
+                 const struct state_edit **edit)
 {
     const struct identity *old = &saved->identity, *now = &node->identity;
-    if (objection(old, now))
+    if (objection(arena, old, node, edit))
         return 0;
-    return 1 + 4 * (names_shared(old->sinks, now->sinks) > 0) +
-           2 * same_text(old->filter, now->filter) + (old->sources.count == now->sources.count);
+    return 1 + 16 * (names_shared(old->sinks, now->sinks) > 0) +
+           8 * same_text(old->filter, now->filter) + 4 * identity_has_same_meaning(old, now) +
+           2 * !match_added_calls(arena, node, *edit) + (old->sources.count == now->sources.count);
 }
 
 static void pair(struct matcher *matcher, uint32_t saved, const struct node *node)
@@ -52,9 +79,13 @@ static void pair_by_identity(struct matcher *matcher, int wanted_score)
         const struct manifest_node *saved = &matcher->manifest->nodes[s];
         for (uint32_t n = 0; !matcher->heirs[s] && n < matcher->graph->node_count; n++) {
             const struct node *node = matcher->graph->nodes[n];
-            if (is_free(matcher, node) && score(saved, node) == wanted_score &&
-                !has_successor_elsewhere(matcher, saved, node))
+            const struct state_edit *edit;
+            if (is_free(matcher, node) &&
+                score(matcher->arena, saved, node, &edit) == wanted_score &&
+                !has_successor_elsewhere(matcher, saved, node)) {
                 pair(matcher, s, node);
+                matcher->match->nodes[n].edit = edit;
+            }
         }
     }
 }
@@ -108,13 +139,6 @@ void matcher_pair(struct matcher *matcher)
     }
 }
 
-const char *explain_difference(struct arena *arena, const char *why, const char *was,
-                               const char *now)
-{
-    return arena_printf(arena, "%s\n      was: %.*s\n      now: %.300s", why,
-                        (int)MIN(strcspn(was, "\n"), 300), was, now);
-}
-
 /* Skips the hashes that stand for the operators upstream, as in " after #0123456789abcdef". */
 static const char *skip_upstream(const char *text)
 {
@@ -137,19 +161,69 @@ bool differs_only_upstream(const char *was, const char *now)
     }
 }
 
-const char *matcher_explain_upstream(const struct matcher *matcher, const struct node *node)
+static bool leaves_a_trace(const char *meaning)
+{
+    return !has_prefix(or_empty(meaning), "Calc ") && !has_prefix(or_empty(meaning), "Union ");
+}
+
+/* The first that is new, or else the first that is kept through an edit; or NULL. */
+static const struct node *find_changed_upstream(const struct matcher *matcher,
+                                                const struct node *node)
 {
     const bool *is_upstream = matcher_find_upstream(matcher, node);
+    const struct node *edited = NULL;
     for (uint32_t n = 0; n < node->index; n++) {
         const struct node *other = matcher->graph->nodes[n];
-        if (is_upstream[n] && other->input_count && is_free(matcher, other) &&
-            !is_of_kind(other, "Calc") && !is_of_kind(other, "Union"))
-            return arena_printf(matcher->arena,
-                                "its rows would come from other operators than before: %s is new "
-                                "or has changed",
-                                other->name);
+        const struct manifest_node *saved = matcher->match->nodes[n].saved;
+        if (!is_upstream[n] || !other->input_count || !leaves_a_trace(other->identity.meaning))
+            continue;
+        if (!saved && (!edited || other->identity.outline.meaning))
+            return other;
+        if (!edited && saved && !identity_has_same_meaning(&saved->identity, &other->identity))
+            edited = other;
     }
-    return "its rows would come from other operators than before: one has gone or moved";
+    return edited;
+}
+
+const char *matcher_explain_upstream(const struct matcher *matcher,
+                                     const struct manifest_node *saved, const struct node *node)
+{
+    const char *lead = "its rows would come from other operators than before";
+    const struct node *changed = find_changed_upstream(matcher, node);
+    if (changed)
+        return arena_printf(matcher->arena, "%s: %s is new or has changed", lead, changed->name);
+    for (uint32_t s = 0; s < matcher->manifest->node_count; s++) {
+        const struct manifest_node *lost = &matcher->manifest->nodes[s];
+        if (!matcher->heirs[s] && lost->input_count && leaves_a_trace(lost->identity.meaning) &&
+            saved_may_have_fed(lost, saved))
+            return arena_printf(matcher->arena, "%s: %s has gone", lead, lost->name);
+    }
+    return arena_printf(matcher->arena, "%s: one has moved", lead);
+}
+
+/* Its first line. A long text that was cut short ends in a hash too. */
+static const char *without_hashes(struct arena *arena, const char *text)
+{
+    char *start = arena_alloc(arena, strlen(text) + 1), *end = start;
+    while (*(text = skip_upstream(text)) && *text != '\n') {
+        if (*text == '#' && strspn(text + 1, "0123456789abcdef") == 16)
+            text += 17;
+        else if (text == skip_upstream(text))
+            *end++ = *text++;
+    }
+    *end = '\0';
+    return start;
+}
+
+const char *matcher_explain_difference(const struct matcher *matcher, const struct node *node,
+                                       const char *why, const char *was, const char *now)
+{
+    struct arena *arena = matcher->arena;
+    const struct node *changed = find_changed_upstream(matcher, node);
+    if (changed)
+        why = arena_printf(arena, "%s; before it, %s is new or has changed", why, changed->name);
+    return arena_printf(arena, "%s\n      was: %.300s\n      now: %.300s", why,
+                        without_hashes(arena, was), without_hashes(arena, now));
 }
 
 const char *matcher_explain_loss(const struct matcher *matcher, const struct manifest_node *saved)
@@ -157,20 +231,22 @@ const char *matcher_explain_loss(const struct matcher *matcher, const struct man
     const char *found = NULL;
     for (uint32_t n = 0; n < matcher->graph->node_count; n++) {
         const struct node *node = matcher->graph->nodes[n];
-        const char *why = objection(&saved->identity, &node->identity);
+        const struct state_edit *edit;
+        const char *why = objection(matcher->arena, &saved->identity, node, &edit);
         if (!why || !is_free(matcher, node) || !is_of_kind(node, saved->identity.meaning) ||
             !names_shared(saved->identity.sinks, node->identity.sinks))
             continue;
-        if (identity_has_same_meaning(&saved->identity, &node->identity))
+        if (identity_has_same_meaning(&saved->identity, &node->identity) ||
+            is_edit_of(&saved->identity, node))
             return why;
         const char *was = saved->identity.meaning, *now = or_empty(node->identity.meaning);
         if (differs_only_upstream(was, now))
-            return matcher_explain_upstream(matcher, node);
+            return matcher_explain_upstream(matcher, saved, node);
         if (!node->input_count)
-            why = "it reads something else; if only a name or a path is spelt differently, "
-                  "restore the old spelling";
+            why = "it reads something else; if only a path is spelt differently, "
+                  "restore the old spelling, and to rename a table, change none of its options";
         if (!found)
-            found = explain_difference(matcher->arena, why, was, now);
+            found = matcher_explain_difference(matcher, node, why, was, now);
     }
     return found ? found : "the job no longer has it";
 }

@@ -8,14 +8,6 @@
  */
 #include "checkpoint/storage/matcher.h"
 
-/* Whether the rows of `earlier` can have reached `later`. A manifest has no edges. */
-static bool may_have_fed(const struct manifest_node *earlier, const struct manifest_node *later)
-{
-    const struct identity *from = &earlier->identity, *to = &later->identity;
-    return earlier < later && names_shared(from->sources, to->sources) == from->sources.count &&
-           names_shared(from->sinks, to->sinks) == to->sinks.count;
-}
-
 static bool replaces(const struct node *node, const struct manifest_node *lost)
 {
     struct name_list sources = lost->identity.sources;
@@ -32,7 +24,7 @@ static const struct node *find_restarted(const struct matcher *matcher, const st
     const struct node *found = NULL;
     for (uint32_t s = 0; s < matcher->manifest->node_count; s++) {
         const struct manifest_node *lost = &matcher->manifest->nodes[s];
-        if (matcher->heirs[s] || !saved_entry_count(lost) || !may_have_fed(lost, saved))
+        if (matcher->heirs[s] || !saved_entry_count(lost) || !saved_may_have_fed(lost, saved))
             continue;
         for (uint32_t n = 0; n < node->index; n++) {
             const struct node *other = matcher->graph->nodes[n];
@@ -97,6 +89,7 @@ static void disinherit(struct matcher *matcher, const struct node *node, const c
     matcher->heirs[s] = NULL;
     matcher->losses[s] = why;
     match->saved = NULL;
+    match->edit = NULL;
 }
 
 /* The nodes before it have been judged. */
@@ -112,7 +105,12 @@ static void judge_state(struct matcher *matcher, const struct node *node)
     }
     const struct node *restarted = find_restarted(matcher, node);
     uint32_t input = find_ended_input(matcher, saved, node, true);
-    const char *premises = identity_other_premises(old, now);
+    const char *premises = identity_other_premises(old, now), *own = now->premises, *doubt = NULL;
+    if (!identity_has_same_meaning(old, now) || matcher_follows_edit(matcher, node)) {
+        own = now->outline.premises;
+        premises = same_text(old->outline.premises, own) ? NULL : or_empty(old->outline.premises);
+        doubt = matcher_doubt_outline(matcher, node);
+    }
     if (restarted && !restarted->input_count)
         matcher_refuse(
             matcher, saved, saved_describe_state(arena, saved),
@@ -134,11 +132,13 @@ static void judge_state(struct matcher *matcher, const struct node *node)
         disinherit(matcher, node,
                    arena_printf(arena, "it was built from the rows of %s, which starts empty",
                                 restarted->name));
+    else if (doubt)
+        disinherit(matcher, node, doubt);
     else if (premises && saved_entry_count(saved))
         disinherit(matcher, node,
-                   explain_difference(arena, "it would not fit the rows to come",
-                                      *premises ? premises : "-",
-                                      *or_empty(now->premises) ? now->premises : "-"));
+                   matcher_explain_difference(matcher, node, "it would not fit the rows to come",
+                                              *premises ? premises : "-",
+                                              *or_empty(own) ? own : "-"));
 }
 
 bool matcher_refuse_to_forget_input(struct matcher *matcher, const struct manifest_node *lost,
@@ -246,16 +246,26 @@ static void judge_sink(struct matcher *matcher, const struct node *node)
     const struct manifest_node *saved = matcher->match->nodes[node->index].saved;
     const char *was = identity_other_premises(&saved->identity, &node->identity);
     const char *now = or_empty(node->identity.premises);
-    if (!was || are_among(was, now) || are_among(now, was) || !has_kept_retractor(matcher, node))
+    bool is_alike = !was || are_among(was, now) || are_among(now, was);
+    if ((is_alike && !matcher_follows_edit(matcher, node)) || !has_kept_retractor(matcher, node))
         return;
+    const char *old_columns = or_empty(saved->identity.outline.premises);
+    const char *columns = or_empty(node->identity.outline.premises);
+    bool columns_fit = *columns ? are_among(columns, old_columns) : is_alike;
+    if (columns_fit && (!*columns || !matcher_doubt_outline(matcher, node)))
+        return;
+    if (!was) {
+        was = old_columns;
+        now = columns;
+    }
     const char *why = "updates and deletes would be filtered or computed in another way, and so "
                       "miss the rows that it has received, which would stay";
-    matcher_refuse(
-        matcher, saved, "means to retract the earlier rows",
-        differs_only_upstream(was, now)
-            ? arena_printf(matcher->arena, "%s; %s", why, matcher_explain_upstream(matcher, node))
-            : explain_difference(matcher->arena, why, was, now),
-        false);
+    matcher_refuse(matcher, saved, "means to retract the earlier rows",
+                   differs_only_upstream(was, now)
+                       ? arena_printf(matcher->arena, "%s; %s", why,
+                                      matcher_explain_upstream(matcher, saved, node))
+                       : matcher_explain_difference(matcher, node, why, was, now),
+                   false);
 }
 
 void matcher_judge(struct matcher *matcher, const struct node *node)

@@ -29,6 +29,24 @@ const char *identity_other_premises(const struct identity *saved, const struct i
     return *rest && !same_text(rest + 1, now->premises) ? rest + 1 : NULL;
 }
 
+bool widths_have_shrunk(uint32_t old_count, const uint32_t *old, uint32_t count,
+                        const uint32_t *widths)
+{
+    bool is_narrower = old_count != count;
+    for (uint32_t i = 0; !is_narrower && i < count; i++)
+        is_narrower = widths[i] < old[i];
+    return is_narrower;
+}
+
+bool saved_may_have_fed(const struct manifest_node *earlier, const struct manifest_node *later)
+{
+    const struct identity *from = &earlier->identity, *to = &later->identity;
+    bool is_sink = !later->table_count && !to->sources.count; /* which lists no sources */
+    return earlier < later &&
+           (is_sink || names_shared(from->sources, to->sources) == from->sources.count) &&
+           names_shared(from->sinks, to->sinks) == to->sinks.count;
+}
+
 uint64_t saved_entry_count(const struct manifest_node *saved)
 {
     uint64_t entries = 0;

@@ -39,6 +39,8 @@ uint32_t names_shared(struct name_list a, struct name_list b);
 bool identity_has_same_meaning(const struct identity *saved, const struct identity *now);
 /* Of two with the same meaning: the saved premises if they differ, or else NULL. */
 const char *identity_other_premises(const struct identity *saved, const struct identity *now);
+bool widths_have_shrunk(uint32_t old_count, const uint32_t *old, uint32_t count,
+                        const uint32_t *widths);
 bool is_of_kind(const struct node *node, const char *meaning);
 uint64_t saved_entry_count(const struct manifest_node *saved);
 /* The same place if that still fits. The inputs of a node without state may have moved. */
@@ -49,21 +51,47 @@ const char *saved_describe_state(struct arena *arena, const struct manifest_node
  * reads the same blocks and knows what to advise. */
 struct key_search matcher_read_keys(const struct matcher *matcher,
                                     const struct manifest_table *table);
+/* Whether the rows of `earlier` can have reached `later`. A manifest has no edges. */
+bool saved_may_have_fed(const struct manifest_node *earlier, const struct manifest_node *later);
 /* The nodes whose rows reach this one, by index. */
 const bool *matcher_find_upstream(const struct matcher *matcher, const struct node *node);
 void matcher_refuse(struct matcher *matcher, const struct manifest_node *saved, const char *what,
                     const char *why, bool is_firm);
+
+/* match_outline.c */
+
+bool outlines_agree(const struct outline *saved, const struct outline *now);
+/* Of two that agree: why the saved state cannot be carried over, or else NULL, with `*edit` set if
+ * it has to be rewritten. */
+const char *outline_objection(struct arena *arena, const struct outline *saved,
+                              const struct outline *now, const struct state_edit **edit);
+/* The place that each column of the input had in the rows in flight, or NULL if they do not fit. */
+const uint32_t *outline_find_columns(struct arena *arena, const struct outline *saved,
+                                     const struct outline *now);
+/* Whether the aggregates of a node before it have been edited. Its meaning need not show that. */
+bool matcher_follows_edit(const struct matcher *matcher, const struct node *node);
+/* Why the state of a node that was paired by its outline does not fit the aggregates before it, or
+ * NULL. */
+const char *matcher_doubt_outline(const struct matcher *matcher, const struct node *node);
+
+/* match_renames.c */
+
+/* A copy in which the sources that the job has only renamed have their new names, or NULL. */
+const struct manifest *manifest_rename_sources(struct arena *arena, const struct graph *graph,
+                                               const struct manifest *manifest);
 
 /* match_pairing.c */
 
 void matcher_pair(struct matcher *matcher);
 /* Names the node that has most likely taken the saved one's place, and how it differs. */
 const char *matcher_explain_loss(const struct matcher *matcher, const struct manifest_node *saved);
-/* Names the first operator before `node` that is new, unless it is one that leaves no trace. */
-const char *matcher_explain_upstream(const struct matcher *matcher, const struct node *node);
+/* Says which operator before `node` is not as it was before `saved`. */
+const char *matcher_explain_upstream(const struct matcher *matcher,
+                                     const struct manifest_node *saved, const struct node *node);
 bool differs_only_upstream(const char *was, const char *now);
-const char *explain_difference(struct arena *arena, const char *why, const char *was,
-                               const char *now);
+/* Shows two texts of `node` without their hashes, and names what has changed before it. */
+const char *matcher_explain_difference(const struct matcher *matcher, const struct node *node,
+                                       const char *why, const char *was, const char *now);
 
 /* match_rules.c */
 

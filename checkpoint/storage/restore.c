@@ -29,6 +29,24 @@ static bool wants_block(const struct restorer *restorer, const struct block_head
     return header->kind != BLOCK_PADDING && find_table(store, header->stream);
 }
 
+static struct shape saved_shape(struct arena *arena, const struct manifest_node *saved)
+{
+    struct part_list columns = saved->identity.outline.columns;
+    uint8_t *layouts = ARENA_NEW(arena, uint8_t, columns.count);
+    for (uint32_t c = 0; c < columns.count; c++)
+        layouts[c] = (uint8_t)columns.items[c].layout;
+    return (struct shape){columns.count, layouts};
+}
+
+static struct batch *pick_columns(struct arena *arena, const struct batch *batch,
+                                  const uint32_t *places, uint32_t count)
+{
+    struct batch *picked = batch_like(arena, batch, count);
+    for (uint32_t c = 0; c < count; c++)
+        picked->columns[c] = batch->columns[places[c]];
+    return picked;
+}
+
 /* Holds the task's own rows of a saved buffer. A buffer without any still moves the watermark. */
 static bool restore_buffer(struct restorer *restorer, struct buffer_header saved,
                            const char *packed)
@@ -42,12 +60,16 @@ static bool restore_buffer(struct restorer *restorer, struct buffer_header saved
     if (input == NO_INPUT || saved.first_group > saved.last_group)
         return true;
     const struct node_input *edge = &task->inbox.node->inputs[input];
-    struct shape shape = edge->from->outputs[edge->port];
+    const uint32_t *places = restorer->head->columns;
+    arena_reset(&task->scratch);
+    struct shape wanted = edge->from->outputs[edge->port];
+    struct shape shape = places ? saved_shape(&task->scratch, restorer->head->saved) : wanted;
     if (!packed_is_valid(shape, (struct slice){packed, saved.size}, saved.rows))
         return false;
 
-    arena_reset(&task->scratch);
     struct batch *batch = packed_view(&task->scratch, shape, packed, saved.rows);
+    if (places)
+        batch = pick_columns(&task->scratch, batch, places, wanted.count);
     uint16_t own[BATCH_ROWS];
     uint32_t count = 0;
     for (uint32_t row = saved.rows_done; row < saved.rows; row++) {

@@ -30,6 +30,48 @@ struct name_list {
     const char *const *names;
 };
 
+/* An aggregate or an input column, which is matched by itself. */
+struct outline_part {
+    const char *name;  /* "SUM(amount)" */
+    const char *types; /* by representation */
+    uint32_t width_count;
+    const uint32_t *widths;
+    uint32_t layout;    /* of a column's values */
+    uint32_t kin;       /* aggregates with the same one, unless it is zero, share their state */
+    const char *recipe; /* from which the operator can tell how it was stored */
+    bool may_be_null;   /* not stored: a column that the rows from before an edit can do without */
+};
+
+struct part_list {
+    uint32_t count;
+    struct outline_part *items;
+};
+
+/* An identity without what state can be carried across: the lists of aggregates and the kinds of
+ * lookups, here and upstream, and a source's name. */
+struct outline {
+    const char *meaning; /* NULL or empty if the node has no outline */
+    const char *premises;
+    uint32_t width_count;
+    const uint32_t *widths;
+    struct part_list calls;
+    struct part_list columns; /* of its input, if it has just one */
+    const char *routing;      /* of that input */
+    /* These two are not stored. */
+    bool stores_columns;        /* beside its aggregates, and `meaning` leaves them out */
+    const char *why_none_added; /* or NULL, if an aggregate can start empty beside the others */
+};
+
+#define NO_PART UINT32_MAX
+
+/* How a node's aggregates, or the columns that it stores beside them, differ from the saved ones.
+ * Each array gives the place that a part had, or NO_PART. */
+struct state_edit {
+    const struct outline *saved;
+    const uint32_t *calls;
+    const uint32_t *columns; /* NULL if none is stored, or they are as they were */
+};
+
 /* Decides which saved state, in-flight rows and staged output belong to a node after the job was
  * edited. A saved node matches if `meaning` is equal, its sources are all still among `sources`,
  * and no width has shrunk. Ties go to a shared sink, then to an equal `filter`. */
@@ -50,6 +92,7 @@ struct identity {
     /* Optional, for a source whose meaning has changed: whether it can go on from a saved one with
      * that meaning and these keys. */
     bool (*resumes)(const struct node *node, const char *meaning, struct name_list keys);
+    struct outline outline; /* by which it matches where `meaning` does not */
 };
 
 /* What a node does with the retraction of a row that it never got. */

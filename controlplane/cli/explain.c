@@ -105,7 +105,7 @@ static bool print_stray_tables(const struct engine *engine, uint32_t n)
     const struct instance *instance = assembly_instance(&engine->assembly, n, 0);
     const struct manifest_node *saved = engine->match.nodes[n].saved;
     bool any = false;
-    for (uint32_t s = 0; saved && s < saved->table_count; s++) {
+    for (uint32_t s = 0; saved && !engine->match.nodes[n].edit && s < saved->table_count; s++) {
         bool is_stray = saved->tables[s].entry_count > 0;
         for (uint32_t i = 0; i < instance->table_count; i++)
             is_stray &=
@@ -117,6 +117,18 @@ static bool print_stray_tables(const struct engine *engine, uint32_t n)
         any |= is_stray;
     }
     return any;
+}
+
+static void print_edit(const struct node *node, const struct state_edit *edit)
+{
+    struct arena arena = {0};
+    const char *added = match_added_calls(&arena, node, edit);
+    const char *removed = match_removed_calls(&arena, node, edit);
+    if (added)
+        printf("  new      %s: %s\n", node->name, added);
+    if (removed)
+        printf("  removed  %s: %s\n", node->name, removed);
+    arena_free(&arena);
 }
 
 static void print_node_state(const struct engine *engine, uint32_t n)
@@ -149,6 +161,7 @@ static void print_node_state(const struct engine *engine, uint32_t n)
         printf("%s %s rows in flight", instance->table_count || node->class->writer ? "," : "",
                count_text(manifest_node_in_flight_rows(match->saved)).text);
     putchar('\n');
+    print_edit(node, match->edit);
 }
 
 static void print_state(const struct engine *engine)

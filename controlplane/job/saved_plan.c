@@ -12,14 +12,49 @@ static bool is_unchanged(const struct identity *saved, const struct identity *no
            strcmp(saved->filter ? saved->filter : "", now->filter ? now->filter : "") == 0;
 }
 
-/* Higher is better. A refusal outweighs all else. Then a self-join, whose sides may differ only in
+static int64_t count_lost_calls(const struct graph *graph, const struct manifest *saved,
+                                const struct match *match)
+{
+    int64_t lost = 0;
+    for (uint32_t s = 0; s < saved->node_count; s++)
+        lost += saved->nodes[s].identity.outline.calls.count;
+    for (uint32_t n = 0; (saved->flags & MANIFEST_OUTLINES) && n < graph->node_count; n++) {
+        const struct node_match *node = &match->nodes[n];
+        for (uint32_t c = 0; node->saved && c < graph->nodes[n]->identity.outline.calls.count; c++)
+            lost -= !node->edit || node->edit->calls[c] != NO_PART;
+    }
+    return lost;
+}
+
+/* As written, a DISTINCT tells -0.0 from 0.0. No aggregate is to start out with that fault. */
+static bool adds_call_of_floats(const struct graph *graph, const struct match *match)
+{
+    for (uint32_t n = 0; n < graph->node_count; n++) {
+        const struct state_edit *edit = match->nodes[n].edit;
+        struct part_list calls = graph->nodes[n]->identity.outline.calls;
+        for (uint32_t c = 0; edit && c < calls.count; c++) {
+            const struct outline_part *call = &calls.items[c];
+            if (edit->calls[c] == NO_PART && strstr(call->types, "floating") &&
+                (strstr(call->name, "(DISTINCT ") || has_prefix(call->name, "COLLECT(")))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Higher is better. An aggregate that loses its state, as a widened sum would that passed for a new
+ * one, outweighs a refusal, and that all else. Then a self-join, whose sides may differ only in
  * their filters, must find its own state. */
-static int64_t fit_of(struct arena *arena, const struct graph *graph, const struct engine *engine)
+static int64_t fit_of(struct arena *arena, const struct graph *graph, const struct engine *engine,
+                      bool as_written)
 {
     const struct manifest *saved = engine->restored;
     struct match match;
     match_checkpoint(arena, graph, engine->restored_folder, saved, &match);
-    int64_t fit = -(int64_t)match.refusal_count * (saved->node_count + 1);
+    if (as_written && adds_call_of_floats(graph, &match))
+        return INT64_MIN;
+    int64_t losses = 2 * count_lost_calls(graph, saved, &match) + match.refusal_count;
+    int64_t fit = -losses * (saved->node_count + 1);
     for (uint32_t n = 0; n < graph->node_count; n++) {
         const struct manifest_node *node = match.nodes[n].saved;
         fit += node && node->input_count && node->table_count &&
@@ -43,7 +78,7 @@ static void try_plan(struct search *search, const struct bound_script *bound, bo
     struct plan plan;
     if (!sql_plan_again(&job->arena, bound, as_written, &job->settings, &plan, &ignored))
         return;
-    int64_t fit = fit_of(&job->arena, &plan.graph, search->engine);
+    int64_t fit = fit_of(&job->arena, &plan.graph, search->engine, as_written);
     if (fit > search->fit) {
         search->best = plan;
         search->fit = fit;
@@ -65,7 +100,7 @@ static void try_widenings(struct search *search, uint64_t chosen)
 
 static void find_best_plan(struct search *search, uint32_t widening_count)
 {
-    search->fit = fit_of(&search->job->arena, &search->job->plan.graph, search->engine);
+    search->fit = fit_of(&search->job->arena, &search->job->plan.graph, search->engine, false);
     if (search->job->plan.is_rewritten)
         try_plan(search, search->job->plan.bound, true);
     for (uint32_t bit = 0; bit < widening_count; bit++)

@@ -44,7 +44,7 @@ class RunningJobTest(EditTest):
     def test_a_respelt_source_is_said_to_start_over(self):
         self.write("i/a", "1\n")
         self.run_until(copy(more=WATCHED), lambda: self.lines("o"))
-        for sql in copy("./i", WATCHED), copy(more=WATCHED, name="j"):
+        for sql in copy("./i", WATCHED), copy("./i", WATCHED, "j"):
             said = self.assert_refused(sql, "Source", "restore the old spelling")
             self.assertIn("a second time", said)
             self.assertNotIn("from here on", said)

@@ -98,7 +98,7 @@ class UpgradeTest(JobTest):
         self.save_the_first_version()
         for sql, name, reason in (
             (
-                shop_job(LOWEST.replace("MIN", "MAX")),
+                shop_job(LOWEST.replace("MIN", "MAX").replace("*", "s")),
                 "GroupAggregate",
                 "(?s)was: .*MIN.*now: .*MAX",
             ),

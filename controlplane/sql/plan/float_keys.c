@@ -28,6 +28,21 @@ const struct expr *float_key(struct planner *planner, const struct expr *value, 
     return LOGIC(arena, "CASE", LOGIC(arena, "<>", value, value), of_nan, sum);
 }
 
+const struct expr *float_key_operand(const struct expr *expr)
+{
+    if (expr_is_call(expr, "PLAIN FLOATS"))
+        return expr->args[0];
+    if (!expr_is_call(expr, "CASE") || expr->arg_count != 3 || !type_is_floating(expr->type))
+        return expr;
+    const struct expr *test = expr->args[0], *of_nan = expr->args[1], *sum = expr->args[2];
+    bool is_key =
+        expr_is_call(test, "<>") && expr_is_call(sum, "+") && of_nan->kind == EXPR_LITERAL &&
+        !of_nan->literal.null && isnan(of_nan->literal.f64) && sum->args[1]->kind == EXPR_LITERAL &&
+        !sum->args[1]->literal.null && sum->args[1]->literal.f64 == 0 &&
+        expr_equal(test->args[0], test->args[1]) && expr_equal(test->args[0], sum->args[0]);
+    return is_key ? sum->args[0] : expr;
+}
+
 void mend_float_keys(struct planner *planner, struct relation *relation)
 {
     if (!relation->input_count || planner->as_written)

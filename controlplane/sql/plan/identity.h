@@ -10,6 +10,8 @@
  *    can be mended while rows are in flight to it. For that reason too, TRY_CAST counts as CAST.
  * 5. A sum that was widened to a DECIMAL (see widening.h) is still called an integer where it is
  *    stored as a row's field, which is the same for both. A key or a sort key is not.
+ * 6. An outline is written as a meaning is, but over the outlines upstream. It lists aggregates,
+ * and the columns that are stored beside them, as parts.
  */
 #pragma once
 
@@ -21,6 +23,7 @@ struct meaning {
     struct bytes text;
     uint32_t width_count;
     uint32_t *widths;
+    bool is_outline;
 };
 
 /* Fills in a step's lineage, and its node's identity and signatures, after those of its inputs. */
@@ -32,6 +35,8 @@ void meaning_add_row(struct meaning *meaning, const char *label, const struct st
 const char *identity_signature(struct arena *arena, const struct step_input *input,
                                const char **names);
 /* What the readers of a step's rows rest on. */
-const char *identity_premises_after(struct arena *arena, const struct step *from);
+const char *identity_premises_after(struct arena *arena, const struct step *from, bool in_outline);
+/* Lists the columns of its only input in a step's outline, under these names. */
+void identity_outline_input(struct arena *arena, const struct step *step, const char **names);
 /* Returns whether the name is new. */
 bool identity_add_name(struct arena *arena, struct name_list *list, const char *name);

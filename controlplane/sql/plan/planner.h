@@ -73,6 +73,8 @@ struct relation *filtered(struct arena *arena, struct relation *input, struct ex
 /* float_keys.c. A value with the same bits wherever it is equal. A bare NaN becomes NULL unless
  * `nans_match`. A type with no FLOAT or DOUBLE in it is returned as it is. */
 const struct expr *float_key(struct planner *planner, const struct expr *value, bool nans_match);
+/* What float_key made an expression of, or else that itself. */
+const struct expr *float_key_operand(const struct expr *expr);
 /* Does that to the columns of its input that a relation groups, partitions or counts apart. */
 void mend_float_keys(struct planner *planner, struct relation *relation);
 

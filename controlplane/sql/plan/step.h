@@ -62,13 +62,19 @@ struct step_class {
      * "rows 1 to 3 by price DESC". Steps that agree in all of those are shared. */
     const char *(*parameters)(struct arena *arena, const struct step *step,
                               const char *const *names);
+    /* Its parameters in its outline, if that has fewer. */
+    const char *(*outline_parameters)(struct arena *arena, const struct step *step,
+                                      const char *const *names);
+    /* Set if its aggregates are matched one by one. Says what would corrupt one that is added,
+     * "it would get the retractions of rows", or gives NULL. */
+    const char *(*why_none_added)(const struct step *step);
     /* Parameters that may change without its state being lost. */
     const char *(*constants)(struct arena *arena, const struct step *step);
     /* The lineage of a column of its own, in place of "Name.1". */
     const char *(*own_column)(struct arena *arena, const struct step *step, uint32_t column);
     /* Adds what else it stores. */
     void (*add_meaning)(struct meaning *meaning, const struct step *step);
-    /* Adds what else its state rests on to `text`. */
+    /* Adds what else the state of its aggregates rests on to `text`. */
     const char *(*add_premises)(struct arena *arena, const struct step *step, const char *text);
     /* Writes the whole meaning of a source or a sink. */
     void (*identify)(struct meaning *meaning, const struct step *step);
@@ -107,7 +113,10 @@ struct step_input {
 /* Where a step's rows come from, in terms that outlast an edit of the script. */
 struct lineage {
     const char **operands, **columns; /* what it reads, and what it gives */
+    /* The columns without float_key, which one DISTINCT call puts on the argument of others. */
+    const char **plain_columns;
     uint64_t upstream; /* a hash of the operators that shaped the rows; zero for none */
+    uint64_t outline;  /* the same of their outlines */
 };
 
 struct step {

@@ -506,14 +506,33 @@ static bool merge_elements(struct accumulators *set, const struct accumulator *s
     return true;
 }
 
+static bool merge_call(struct accumulators *set, const struct accumulator *self, struct entry *into,
+                       const struct entry *from, uint64_t *rank, int64_t *budget)
+{
+    if (self->distinct || self->holding == HELD_AS_ELEMENTS)
+        return merge_elements(set, self, into, from, rank, budget);
+    merge_slot(set, self, into, from);
+    return true;
+}
+
+void accumulators_catch_up(struct accumulators *set, struct entry *into, const struct entry *from,
+                           struct merge_cursor *cursor)
+{
+    const uint32_t *places = set->views.op->stage->edit->calls;
+    int64_t budget = INT64_MAX;
+    for (uint32_t call = 0; call < set->count; call++) {
+        uint64_t rank = places[call] == cursor->call ? cursor->rank : 0;
+        if (places[call] != NO_PART && places[call] >= cursor->call)
+            merge_call(set, &set->each[call], into, from, &rank, &budget);
+    }
+    *cursor = (struct merge_cursor){set->count};
+}
+
 bool accumulators_merge(struct accumulators *set, struct entry *into, const struct entry *from,
                         struct merge_cursor *cursor, int64_t *budget)
 {
     for (; cursor->call < set->count; cursor->call++) {
-        const struct accumulator *self = &set->each[cursor->call];
-        if (!self->distinct && self->holding != HELD_AS_ELEMENTS)
-            merge_slot(set, self, into, from);
-        else if (!merge_elements(set, self, into, from, &cursor->rank, budget))
+        if (!merge_call(set, &set->each[cursor->call], into, from, &cursor->rank, budget))
             return false;
     }
     if (set->retracts)

@@ -31,7 +31,7 @@ struct accumulators {
     const struct data_view *frame; /* OVER's rows, if they leave again: it holds the first ones */
     uint32_t count;
     struct accumulator *each;
-    bool retracts;
+    bool retracts, merges;
     bool has_lists; /* some result grows with the number of rows */
     bool has_version_tag;
     /* While the first is set, a result that overflows only sets the second. */
@@ -42,12 +42,15 @@ struct accumulators {
     struct entry **migrated; /* the owners that were restored in another layout, until their frames
                                 have followed */
     size_t migrated_count;
+    const struct accumulator *former; /* the saved calls, if the stage has an edit */
 };
 
 void accumulators_open(struct accumulators *set, struct op *op,
                        const struct accumulator_options *options);
 /* An operator's `migrate`, if its state starts with its accumulators. */
 void accumulators_op_migrate(struct op *op);
+/* Its `restored`, or a part of that. */
+void accumulators_op_restored(struct op *op);
 /* In `restored`, where there may be a `frame`. */
 void accumulators_migrate_frames(struct accumulators *set);
 
@@ -140,3 +143,7 @@ struct merge_cursor {
  * is done. With no data view, it never stops, and `into` need not be in the table. */
 bool accumulators_merge(struct accumulators *set, struct entry *into, const struct entry *from,
                         struct merge_cursor *cursor, int64_t *budget);
+/* In `restored`, for a merge that was under way in a stage that has an edit: does the rest of each
+ * call's part, and leaves the cursor after the last. */
+void accumulators_catch_up(struct accumulators *set, struct entry *into, const struct entry *from,
+                           struct merge_cursor *cursor);

@@ -46,6 +46,10 @@ extern const struct aggregate_function AGGREGATE_FUNCTIONS[];
 /* NULL if there is none of that name. */
 const struct aggregate_function *aggregate_find(const char *name);
 
+/* What decides how a call's state is laid out, as a text that is part of the stored format. */
+const char *aggregate_write_recipe(struct arena *arena, const struct aggregate_call *call,
+                                   const struct type *input);
+
 /* Whether its result is worked out from all of its values each time. */
 static inline bool fold_reads_all(enum fold fold)
 {

@@ -283,6 +283,7 @@ const struct operator_class GROUP_AGGREGATE_OPERATOR = {
     .yields = true,
     .open = group_open,
     .migrate = accumulators_op_migrate,
+    .restored = accumulators_op_restored,
     .process = group_process,
     .fire = group_free_closed,
 };

@@ -130,6 +130,22 @@ uint32_t layout_calls(const struct accumulators *set, struct accumulator *each,
     return end + needs_tag(set, each, version);
 }
 
+void layout_describe(struct accumulators *set, const struct accumulator_options *options)
+{
+    enum state_version version = VERSION_EXACT;
+    for (uint32_t i = 0; i < set->count; i++) {
+        struct accumulator *self = &set->each[i];
+        self->index = i;
+        describe(self, &options->aggregates.calls[i], options);
+        if (self->distinct && self->call->arg_count == 1 && !set->retracts && !options->merges)
+            share_distinct_set(set, self);
+        if (self->kind == SLOT_WIDENED_SUM)
+            version = VERSION_WIDE;
+    }
+    set->value_bytes = layout_calls(set, set->each, version);
+    set->has_version_tag = needs_tag(set, set->each, version);
+}
+
 /* A set stays whole if a result is made from its values: those are kept in any case. */
 static bool may_forget(const struct accumulators *set, const struct accumulator *self)
 {
@@ -174,6 +190,7 @@ void accumulators_open(struct accumulators *set, struct op *op,
         .count = options->aggregates.count,
         .each = ARENA_NEW(&op->arena, struct accumulator, options->aggregates.count),
         .retracts = options->retracts,
+        .merges = options->merges,
         .calls_offset = options->value_bytes,
     };
     arena_defer(&op->arena, free_buffers, set);
@@ -183,21 +200,11 @@ void accumulators_open(struct accumulators *set, struct op *op,
         options->extra->id_offset = take_bytes(&set->calls_offset, sizeof(uint64_t));
         views_declare(&set->views, options->extra);
     }
+    layout_describe(set, options);
     bool numbered = options->numbered;
-    enum state_version version = VERSION_EXACT;
     for (uint32_t i = 0; i < set->count; i++) {
-        struct accumulator *self = &set->each[i];
-        self->index = i;
-        describe(self, &options->aggregates.calls[i], options);
-        if (self->distinct && self->call->arg_count == 1 && !set->retracts && !options->merges)
-            share_distinct_set(set, self);
-        numbered |= self->fold == FOLD_FIRST || self->fold == FOLD_LAST;
-        if (self->kind == SLOT_WIDENED_SUM)
-            version = VERSION_WIDE;
-    }
-    set->value_bytes = layout_calls(set, set->each, version);
-    set->has_version_tag = needs_tag(set, set->each, version);
-    for (uint32_t i = 0; i < set->count; i++)
+        numbered |= set->each[i].fold == FOLD_FIRST || set->each[i].fold == FOLD_LAST;
         declare_views(set, &set->each[i]);
+    }
     views_open(&set->views, options->owners, numbered);
 }

@@ -102,8 +102,14 @@ static void open_exact_sums(struct accumulators *set, const struct accumulator *
     exact_sums_write(set, self, owner, &exact_sums);
 }
 
-static void move_call(struct accumulators *set, const struct accumulator *self, struct entry *owner,
-                      const struct accumulator *old, const struct entry *saved)
+/* Where an owner has the id of a DISTINCT call's set, which may be another call's. */
+static uint32_t seen_offset(const struct accumulator *self)
+{
+    return (self->seen_by ? self - self->index + self->seen_by->index : self)->seen.id_offset;
+}
+
+void migrate_call(struct accumulators *set, const struct accumulator *self, struct entry *owner,
+                  const struct accumulator *old, const struct entry *saved)
 {
     char *to = entry_value(owner);
     const char *from = entry_value(saved);
@@ -112,8 +118,8 @@ static void move_call(struct accumulators *set, const struct accumulator *self, 
         slot_add_to_tally(self, owner, slot_tally(old, saved));
     if (slot_has_carry(self))
         overflow_carry(set, self, owner, slot_carry(old, saved));
-    if (slot_has_own_set(self))
-        memcpy(to + self->seen.id_offset, from + old->seen.id_offset, sizeof(uint64_t));
+    if (self->distinct)
+        memcpy(to + seen_offset(self), from + seen_offset(old), sizeof(uint64_t));
     if (slot_has_elements(old))
         memcpy(to + self->elements.id_offset, from + old->elements.id_offset, sizeof(uint64_t));
     else if (slot_has_elements(self))
@@ -141,7 +147,7 @@ static void move_owners(struct accumulators *set, enum state_version version)
         memset((char *)entry_value(owner) + set->calls_offset, 0,
                set->value_bytes - set->calls_offset);
         for (uint32_t call = 0; call < set->count; call++)
-            move_call(set, &set->each[call], owner, &old[call], saved);
+            migrate_call(set, &set->each[call], owner, &old[call], saved);
     }
     free(saved);
     free(old);
@@ -166,6 +172,10 @@ static void sum_frame_again(struct accumulators *set, const struct accumulator *
 void accumulators_op_migrate(struct op *op)
 {
     struct accumulators *set = op->state;
+    if (op->stage->edit) {
+        edit_move_owners(set);
+        return;
+    }
     /* The commonest aggregates have one layout, and need no walk over their owners. */
     if (!set->has_version_tag)
         return;

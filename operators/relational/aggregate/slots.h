@@ -76,6 +76,14 @@ struct accumulator {
 uint32_t layout_calls(const struct accumulators *set, struct accumulator *each,
                       enum state_version version);
 
+/* Fills in the calls of a set that has all but those and its views, and places them. */
+void layout_describe(struct accumulators *set, const struct accumulator_options *options);
+/* Copies a call's state from a saved owner, where it lay as `old`, into a zeroed place. */
+void migrate_call(struct accumulators *set, const struct accumulator *self, struct entry *owner,
+                  const struct accumulator *old, const struct entry *saved);
+/* Rewrites all owners for the stage's edit. */
+void edit_move_owners(struct accumulators *set);
+
 /* Does one call's part of an action with a row. */
 void slot_apply_row(struct accumulators *set, const struct accumulator *self, struct entry *owner,
                     const struct batch *batch, uint32_t row, enum action action);

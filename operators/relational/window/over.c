@@ -116,10 +116,46 @@ static void over_open(struct op *op)
         over->folds[c] = aggregate_find(spec->aggregates.calls[c].name)->fold;
 }
 
+/* Gives a partition's rows the columns that the edited query stores. */
+static void follow_edit(void *context, struct entry *partition)
+{
+    struct over *over = context;
+    const struct state_edit *edit = over->op->stage->edit;
+    const struct collection *rows = over->rows.collection;
+    const struct type *input = over->spec->input;
+    struct part_list saved = edit->saved->columns;
+    struct arena *scratch = over->op->scratch;
+    for (struct entry *row = collection_first(rows, partition), *next; row; row = next) {
+        next = collection_next(rows, row);
+        struct value *values = ARENA_NEW(scratch, struct value, saved.count);
+        const char *in = arena_copy_slice(scratch, list_payload(row)).data;
+        for (uint32_t c = 0; c < saved.count; c++)
+            in = field_read(in, saved.items[c].layout, &values[c]);
+        struct bytes out = {0};
+        bytes_append(&out, element_header(row), sizeof(struct element));
+        for (uint32_t c = 0; c < input->field_count; c++) {
+            enum layout layout = type_layout(input->fields[c].type);
+            struct value value =
+                edit->columns[c] == NO_PART ? VALUE_NULL : values[edit->columns[c]];
+            char *start = bytes_reserve(&out, field_bound(layout, value));
+            out.size += (size_t)(field_write(start, layout, value) - start);
+        }
+        collection_unlink(rows, partition, row);
+        row = table_resize(over->set.views.elements, row, out.size);
+        memcpy(entry_value(row), out.data, out.size);
+        collection_link(rows, partition, row);
+        bytes_free(&out);
+        arena_reset(scratch);
+    }
+}
+
 static void over_restored(struct op *op)
 {
     struct over *over = op->state;
     accumulators_migrate_frames(&over->set);
+    accumulators_op_restored(op);
+    if (over->set.former && op->stage->edit->columns)
+        table_each(over->set.views.owners, follow_edit, over);
     if (over->by_wall_clock && over->unsent_rows)
         operator_limit_watermark(op, TIME_MIN);
 }

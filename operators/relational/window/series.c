@@ -208,6 +208,26 @@ static bool close_cumulate(struct slicer *slicer, struct entry *series, struct o
     return true;
 }
 
+void series_follow_edit(void *context, struct entry *series)
+{
+    struct slicer *slicer = context;
+    struct table *slices = slicer->set.views.owners;
+    struct series *value = entry_value(series);
+    if (!value->merged_slices && !value->cursor.call && !value->cursor.rank)
+        return;
+    table_touch(slicer->series, series);
+    if (slicer->window->kind == WINDOW_HOP) { /* its slices are whole, so it starts again */
+        table_delete(slices, own_slice(slicer, series, VALUE_NULL));
+        *value = (struct series){value->window_end_ms};
+    } else {
+        struct entry *total = collection_first(slicer->slices, series);
+        table_touch(slices, total);
+        accumulators_catch_up(&slicer->set, total, collection_next(slicer->slices, total),
+                              &value->cursor);
+    }
+    arena_reset(slicer->op->scratch);
+}
+
 void series_fire(struct slicer *slicer, struct entry *series, struct output *out, int64_t *budget)
 {
     const struct window *window = slicer->window;

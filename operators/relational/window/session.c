@@ -160,6 +160,27 @@ static bool absorb(struct sessions *self, struct entry *into, struct entry *from
     return true;
 }
 
+/* Settles a merge that was under way when the aggregates were edited. */
+static void follow_edit(void *context, struct entry *session)
+{
+    struct sessions *self = context;
+    struct table *sessions = self->set.views.owners;
+    if (!value_of(session)->absorber)
+        return;
+    struct session *value = table_touch(sessions, session);
+    struct entry *into =
+        table_find(sessions, session_key(self, value->absorber, partition_key(session)));
+    table_touch(sessions, into);
+    accumulators_catch_up(&self->set, into, session, &value->cursor);
+}
+
+static void aggregate_restored(struct op *op)
+{
+    struct sessions *self = op->state;
+    if (self->set.former)
+        table_each(self->set.views.owners, follow_edit, self);
+}
+
 /* Makes one session of two neighbours, and returns it. */
 static struct entry *join_sessions(struct sessions *self, struct entry *partition,
                                    struct entry *earlier, struct entry *later, int64_t *budget)
@@ -330,6 +351,7 @@ const struct operator_class SESSION_AGGREGATE_OPERATOR = {
     .yields = true,
     .open = aggregate_open,
     .migrate = accumulators_op_migrate,
+    .restored = aggregate_restored,
     .process = sessions_process,
     .fire = sessions_fire,
 };

@@ -40,6 +40,14 @@ static void sliced_open(struct op *op)
         series_open(slicer);
 }
 
+static void sliced_restored(struct op *op)
+{
+    struct slicer *slicer = op->state;
+    accumulators_op_restored(op);
+    if (slicer->series && slicer->set.former)
+        table_each(slicer->series, series_follow_edit, slicer);
+}
+
 /* The slice of the previous row, which is mostly that of the next. */
 struct placing {
     int64_t start_ms, end_ms;
@@ -216,6 +224,7 @@ const struct operator_class WINDOW_AGGREGATE_OPERATOR = {
     .state_size = sizeof(struct slicer),
     .open = sliced_open,
     .migrate = accumulators_op_migrate,
+    .restored = sliced_restored,
     .process = sliced_process,
     .fire = sliced_fire,
 };

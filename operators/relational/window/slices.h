@@ -41,6 +41,8 @@ void slicer_emit(struct slicer *slicer, struct output *out, const struct entry *
                  struct slice key, int64_t start_ms, int64_t end_ms, int64_t *budget);
 
 void series_open(struct slicer *slicer);
+/* Settles a merge that was under way when the aggregates were edited. The context is the slicer. */
+void series_follow_edit(void *context, struct entry *series);
 
 /* Takes in new slices, each of which has a window that is still open. */
 void series_add_slices(struct slicer *slicer, struct entry *const *slices, uint32_t count);

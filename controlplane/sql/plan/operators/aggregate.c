@@ -24,6 +24,11 @@ static const char *add_premises(struct arena *arena, const struct step *step, co
     return text;
 }
 
+const char *aggregates_get_retractions(const struct step *step)
+{
+    return step->inputs[0].from->updater ? "it would get the updates and deletes of rows" : NULL;
+}
+
 static void specify(struct planner *planner, const struct step *step)
 {
     const struct step_input *input = &step->inputs[0];
@@ -48,6 +53,7 @@ static const struct step_class GROUP_AGGREGATE_STEP = {
     .replay_effect = "counts a replayed row twice",
     .escapes_replay_effect = aggregates_ignore_repeats,
     .add_premises = add_premises,
+    .why_none_added = aggregates_get_retractions,
 };
 
 /* The rows, each with a last column that is TRUE, and one more row that is all NULL. */

@@ -87,6 +87,14 @@ static const char *stored_lookup(struct arena *arena, const struct step *step,
     return text;
 }
 
+/* Over updates, the kind decides whether a row that found nothing is retracted. */
+static const char *outline_lookup(struct arena *arena, const struct step *step,
+                                  const char *const *names)
+{
+    const char *text = stored_lookup(arena, step, names);
+    return step->inputs[0].from->updater ? text : text + strcspn(text, ",");
+}
+
 static const char *stored_column(struct arena *arena, const struct step *step, uint32_t column)
 {
     return text_join(arena, spec_of(step)->lookup.table->name, ".",
@@ -162,6 +170,7 @@ static const struct step_class LOOKUP_JOIN_STEP = {
     .closing_zone = closing_zone_of_input,
     .keeps_state = STATE_ALWAYS,
     .parameters = stored_lookup,
+    .outline_parameters = outline_lookup,
     .own_column = stored_column,
     .add_meaning = add_answers,
     .equals = equals,

@@ -36,6 +36,8 @@ void compute_before_unnest(struct planner *planner, struct step *calc, const boo
 
 /* aggregate.c. For step_class.escapes_replay_effect. */
 bool aggregates_ignore_repeats(const struct step *step);
+/* For step_class.why_none_added. */
+const char *aggregates_get_retractions(const struct step *step);
 
 /* window.c. The steps of a GROUP BY whose key holds a window that closes, or NULL for any other. */
 struct step *lower_window_aggregate(struct planner *planner, const struct relation *relation,

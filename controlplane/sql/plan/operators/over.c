@@ -20,6 +20,12 @@ static const char *stored_frame(struct arena *arena, const struct step *step,
                         spec->by_rows ? "ROWS" : "RANGE", length);
 }
 
+static const char *why_none_added(const struct step *step)
+{
+    const struct over_spec *spec = step->own;
+    return spec->preceding == FRAME_UNBOUNDED ? NULL : "its frames would take rows out";
+}
+
 static void specify(struct planner *planner UNUSED, const struct step *step)
 {
     const struct step_input *input = &step->inputs[0];
@@ -38,6 +44,7 @@ static const struct step_class OVER_STEP = {
     .strays = STRAYS_CORRUPT,
     .replay_effect = "puts a replayed row in its frames twice",
     .parameters = stored_frame,
+    .why_none_added = why_none_added,
 };
 
 /* The first call that would follow the order of arrival, not that of the window, or NULL. */

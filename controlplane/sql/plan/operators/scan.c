@@ -2,6 +2,7 @@
  * gives the stored columns, then the time column if that is computed. It and its NORMALIZE own a
  * struct source. */
 #include "controlplane/sql/plan/operators/operators.h"
+#include "operators/connectors/common/secret.h"
 
 #define WATERMARK_OPTIONS "scan.watermark."
 
@@ -319,12 +320,32 @@ static void protect(struct planner *planner, struct step *scan, struct demand de
                         "give the table a PRIMARY KEY, or compute the column from the record");
 }
 
+static bool names_a_secret(const char *key)
+{
+    while (*key && !secret_word_starts(slice_of(key)))
+        key++;
+    return *key;
+}
+
+/* A meaning does not name a server, so only all the options tell a table from its like. */
+static uint32_t hash_options(struct arena *arena, struct options options)
+{
+    uint64_t sum = 0;
+    for (const struct option_pair *pair = options.pairs; pair < options.pairs + options.count;
+         pair++) {
+        if (!names_a_secret(pair->key))
+            sum += stored_hash(text_join(arena, pair->key, "=", pair->value));
+    }
+    return (uint32_t)sum;
+}
+
 static void identify(struct meaning *meaning, const struct step *scan)
 {
     const struct source *source = scan->own;
     const char *name = source->table->definition.name;
     identity_add_name(meaning->arena, &scan->node->identity.sources, name);
     bytes_printf(&meaning->text, "Source %s: %s", name, source->traits.meaning);
+    size_t named_size = meaning->text.size;
     const struct scan_spec *spec = &source->spec;
     for (uint32_t p = 0; source->traits.keeps_rows && p < spec->path_count; p++) {
         const struct field *field = &spec->row.input->fields[p];
@@ -334,6 +355,9 @@ static void identify(struct meaning *meaning, const struct step *scan)
     }
     if (source->traits.keeps_rows && scan_reads_metadata(spec, "op_ts"))
         bytes_append_text(&meaning->text, "; with op_ts");
+    scan->node->identity.outline.meaning = arena_printf(
+        meaning->arena, "Source #%08x%s", hash_options(meaning->arena, spec->table->options),
+        bytes_text(&meaning->text) + named_size);
 }
 
 static const char *explain(struct arena *arena, const struct step *step, const char *const *names)

@@ -49,10 +49,36 @@ static const char *sink_premises(struct arena *arena, const struct sink *sink,
             column_list_find(sink->table->primary_key, i) != NO_COLUMN)
             text = text_join(arena, text, ", ", uncast_lineage(arena, from, i));
     }
-    text = text_join(arena, text, "; ", identity_premises_after(arena, from));
+    text = text_join(arena, text, "; ", identity_premises_after(arena, from, false));
     if (from->lineage.upstream)
         text = arena_printf(arena, "%s after #%016" PRIx64, text, from->lineage.upstream);
     return arena_printf(arena, "{%s}", stored_bounded(arena, text));
+}
+
+/* The same for an outline. A table that takes whole rows has a {part} for each column of a branch,
+ * so that its columns can move or go. */
+static void outline_premises(struct arena *arena, struct bytes *out, const struct sink *sink,
+                             const struct step *from, const char *branch)
+{
+    if (!from->updater || sink->traits.ignores_old_rows)
+        return;
+    if (from->class == &UNION_STEP) {
+        for (uint32_t i = 0; i < from->input_count; i++)
+            outline_premises(arena, out, sink, from->inputs[i].from,
+                             arena_printf(arena, "%s%u.", branch, i));
+        return;
+    }
+    bool is_upsert = sink->traits.changelog == CHANGELOG_UPSERT;
+    const char *rest =
+        arena_printf(arena, "%s after #%016" PRIx64,
+                     stored_bounded(arena, identity_premises_after(arena, from, true)) ?: "",
+                     from->lineage.outline);
+    for (uint32_t i = 0; i < step_width(from); i++) {
+        if (!is_upsert || column_list_find(sink->table->primary_key, i) != NO_COLUMN)
+            bytes_printf(out, "{%s%s = %s, in a key of %u; %s}", branch,
+                         sink->input->fields[i].name, uncast_lineage(arena, from, i),
+                         is_upsert ? sink->table->primary_key.count : 0, rest);
+    }
 }
 
 /* Adds a sink's name to the identity of every node that feeds it. */
@@ -84,6 +110,10 @@ static void identify(struct meaning *meaning, const struct step *step)
         identity_signature(arena, &step->inputs[0], schema_names(arena, sink->input));
     node->identity.sources = (struct name_list){0};
     node->identity.premises = sink_premises(arena, sink, step->inputs[0].from);
+    struct bytes columns = {0};
+    outline_premises(arena, &columns, sink, step->inputs[0].from, "");
+    node->identity.outline.premises = arena_take(arena, &columns).data;
+    identity_outline_input(arena, step, schema_names(arena, sink->input));
 }
 
 static void specify(struct planner *planner, const struct step *step)

@@ -106,6 +106,7 @@ static const struct step_class WINDOW_AGGREGATE_STEP = {
     .closing_zone = closing_zone,
     .replay_effect = "counts a replayed row twice",
     .escapes_replay_effect = aggregates_ignore_repeats,
+    .why_none_added = aggregates_get_retractions,
     .parameters = stored_window,
     .own_column = stored_column,
 };
