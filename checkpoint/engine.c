@@ -5,6 +5,7 @@
 #include "checkpoint/protocol/claim.h"
 #include "checkpoint/storage/origin.h"
 #include "checkpoint/storage/restore.h"
+#include "checkpoint/task/early_end.h"
 #include "dataplane/clock.h"
 #include "dataplane/hash.h"
 #include "dataplane/log.h"
@@ -206,6 +207,11 @@ static bool check_finished(const struct engine *engine, struct error *error)
 {
     const struct graph *graph = engine->config.assembly.graph;
     bool was_drained = engine->base.flags & MANIFEST_DRAINING;
+    struct arena scratch = {0};
+    bool *is_limited = ARENA_NEW(&scratch, bool, graph->node_count);
+    for (uint32_t n = 0; n < graph->node_count; n++)
+        is_limited[n] = graph->nodes[n]->ends_early && engine->match.nodes[n].saved;
+    graph_spread_spent(&scratch, graph, is_limited);
     const struct node *reader = NULL, *writer = NULL;
     for (uint32_t n = 0; n < graph->node_count; n++) {
         const struct node *node = graph->nodes[n];
@@ -213,12 +219,14 @@ static bool check_finished(const struct engine *engine, struct error *error)
         /* Standard input, which keeps no position, can end though it was declared endless. */
         bool has_position =
             match->saved && match->saved->table_count && match->saved->tables[0].entry_count;
+        bool was_cut_short = was_drained || is_limited[n];
         if (!node->input_count && (!match->saved || match->is_edited ||
-                                   (node->is_endless && has_position && !was_drained)))
+                                   (node->is_endless && has_position && !was_cut_short)))
             reader = node;
         else if (node->class->is_sink && !match->saved)
             writer = node;
     }
+    arena_free(&scratch);
     if (!reader && !writer)
         return true;
     error_set(error, "the job had finished (checkpoint %" PRIu64 " in %s) before it was edited, ",

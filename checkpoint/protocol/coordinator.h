@@ -57,7 +57,7 @@ struct coordinator_config {
 
 enum job_status {
     JOB_RUNNING,
-    JOB_FINISHED, /* its input has ended, or it was drained */
+    JOB_FINISHED, /* its input has ended or is needed no more, or it was drained */
     JOB_STOPPED,
     JOB_FAILED, /* see run->failure */
 };

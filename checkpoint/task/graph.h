@@ -113,6 +113,7 @@ struct node {
     struct node_input *inputs;
     struct identity identity;
     bool is_endless; /* some source of its rows has no end */
+    bool ends_early; /* it may end before its input does: see early_end.h */
     bool retracts;   /* it may take back rows that it has given */
     enum stray_effect strays;
 };

@@ -60,6 +60,8 @@ static void emit(struct instance *instance, enum port port, const struct batch *
         const struct consumer *consumer = &instance->consumers[port].items[i];
         if (UNLIKELY(error_is_set(&task->error)))
             return;
+        if (UNLIKELY(stage_is_spent(consumer->stage)))
+            continue;
         if (consumer->next)
             instance_process(consumer->next, 0, batch);
         else

@@ -105,6 +105,7 @@ struct stage {
     bool is_edited; /* a restored source that reads other input than it did, or more */
     const struct state_edit *edit; /* NULL unless its restored entries need one */
     struct handover *handover;     /* NULL in a process's first run */
+    _Atomic bool is_spent;         /* see checkpoint/task/early_end.h */
     struct symptoms symptoms;
 };
 
@@ -177,6 +178,10 @@ void operator_fence(struct op *op);
  * their own ends rather than been drained. After a restore, it takes a moment to be true again. */
 bool operator_input_has_ended(const struct op *op, uint32_t input);
 
+/* For a head whose node `ends_early`, and whose one input is keyed: no subtask will emit again,
+ * whatever comes. That must follow from its entries, and `restored` says it again. */
+void operator_end_early(struct op *op);
+
 /* This call of `process` did nothing, as it waits for a service. */
 void operator_stall(struct op *op);
 /* When the current step began, by the two clocks. Rows that timers emit are due at the first. */
@@ -210,6 +215,11 @@ void stage_fail(struct stage *stage, const struct error *error);
 bool stage_is_stopping(const struct stage *stage);
 /* The run's last checkpoint is under way, so its sources take no more rows. */
 bool stage_is_halting(const struct stage *stage);
+/* No more of its rows are wanted, and those on their way are dropped. */
+static inline bool stage_is_spent(const struct stage *stage)
+{
+    return stage->is_spent;
+}
 /* The newest checkpoint that is durable. Services get a step after the last one of a run. */
 uint64_t stage_completed_checkpoint(const struct stage *stage);
 /* Asks for a checkpoint now, rather than at the next interval. */

@@ -95,7 +95,7 @@ static void finish(struct task *task)
 {
     for (uint32_t i = 0; i < task->instance_count && !error_is_set(&task->error); i++) {
         struct op *op = &task->instances[i]->op;
-        if (op->node->class->finish)
+        if (op->node->class->finish && !stage_is_spent(op->stage))
             op->node->class->finish(op);
     }
     /* Its idle siblings may be about to end too, and must not pass for an idle source meanwhile. */
@@ -115,12 +115,27 @@ static bool follow_consumers(struct task *task)
     return true;
 }
 
+static bool is_spent(const struct task *task)
+{
+    return stage_is_spent(task_head(task)->op.stage);
+}
+
+static bool drop_batch(struct task *task)
+{
+    if (!inbox_open_batch(&task->inbox, task->snapshot.id))
+        return false;
+    inbox_close_batch(&task->inbox);
+    return true;
+}
+
 static bool feed_head(struct task *task)
 {
     struct inbox *inbox = &task->inbox;
     const struct buffer_header *header = &inbox->batch_header;
     if (!inbox_open_batch(inbox, task->snapshot.id))
         return follow_consumers(task);
+    if (UNLIKELY(is_spent(task))) /* since this step began: the batch may be a false end */
+        return drop_batch(task);
     raise_watermark(task, header, header->before_ms);
     if (task_update_watermark(task))
         return true;
@@ -148,6 +163,10 @@ static bool run_head(struct task *task)
 {
     struct op *head = &task_head(task)->op;
     const struct operator_class *class = head->node->class;
+    if (UNLIKELY(is_spent(task))) {
+        finish(task);
+        return true;
+    }
     if (task_update_watermark(task)) {
         class->fire(head);
         return true;
@@ -257,8 +276,10 @@ bool task_step(struct task *task)
     bool progressed = false;
     bool has_room = maintain_outputs(task, &progressed);
     progressed |= task_step_snapshot(task);
-    bool may_work = task->snapshot.phase != SNAPSHOT_SAVING_IN_FLIGHT && !is_halted(task) &&
-                    !(task->progress.flags & BUFFER_END);
+    bool may_take = task->snapshot.phase != SNAPSHOT_SAVING_IN_FLIGHT && !is_halted(task);
+    bool may_work = may_take && !(task->progress.flags & BUFFER_END);
+    if (may_take && UNLIKELY(is_spent(task)))
+        progressed |= drop_batch(task);
     if (may_work && has_room) {
         counter_set(&task->metrics.step_began_ns, (uint64_t)task->now_ns);
         counter_set(&task->metrics.running_node, task_head(task)->op.node->index + 1);

@@ -15,6 +15,7 @@
 struct consumer {
     struct instance *next;
     struct outbox *outbox;
+    const struct stage *stage; /* that takes them */
 };
 
 /* An operator, with what the engine keeps beside it. */

@@ -6,6 +6,7 @@
 struct watermark_aligner {
     _Alignas(CACHE_LINE_BYTES) _Atomic int64_t watermark_ms;
     struct aligner_spec spec;
+    const struct stage *stage;
     struct watermark_aligner *next;   /* in the run */
     struct watermark_aligner *fellow; /* in a ring of the group */
 };
@@ -16,7 +17,7 @@ struct watermark_aligner *aligner_join(struct stage *stage, struct aligner_spec 
         return NULL;
     struct run *run = CONTAINER_OF(stage, struct stage_run, stage)->run;
     struct watermark_aligner *aligner = NEW(struct watermark_aligner, 1), *member = run->aligners;
-    *aligner = (struct watermark_aligner){TIME_MIN, spec, run->aligners, aligner};
+    *aligner = (struct watermark_aligner){TIME_MIN, spec, stage, run->aligners, aligner};
     while (member && strcmp(member->spec.group, spec.group) != 0)
         member = member->next;
     if (member) {
@@ -48,7 +49,8 @@ bool aligner_is_ahead(const struct watermark_aligner *aligner, int64_t watermark
         return false;
     const struct watermark_aligner *member = aligner;
     do {
-        if (atomic_load_explicit(&member->watermark_ms, memory_order_relaxed) < least_ms)
+        if (atomic_load_explicit(&member->watermark_ms, memory_order_relaxed) < least_ms &&
+            !stage_is_spent(member->stage))
             return true;
     } while ((member = member->fellow) != aligner);
     return false;

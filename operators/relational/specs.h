@@ -188,6 +188,7 @@ struct top_n_spec {
     struct sort_order order;
     int64_t first_rank, last_rank; /* from 1, inclusive */
     bool emit_rank;
+    bool is_final_when_full; /* for node.ends_early */
     bool input_retracts, omits_old_rows;
     int64_t ttl_ms;
     struct closing closing;

@@ -459,11 +459,12 @@ void coverage_drop(struct coverage *coverage)
     free(coverage);
 }
 
+/* Once the source is spent, a checkpoint also covers rows that were dropped. */
 static bool acknowledge_covered(struct source *source)
 {
     uint64_t completed = stage_completed_checkpoint(source->stage);
     bool any = false;
-    while (!list_is_empty(&source->coverages)) {
+    while (!list_is_empty(&source->coverages) && !stage_is_spent(source->stage)) {
         struct coverage *oldest = CONTAINER_OF(source->coverages.next, struct coverage, link);
         if (oldest->after_checkpoint >= completed)
             break;

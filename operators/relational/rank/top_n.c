@@ -77,6 +77,19 @@ static void top_n_fire(struct op *op)
         keyed_rows_free_closed(op);
 }
 
+/* A LIMIT has one key, and no later row can take the place of one that it has. */
+static void end_if_full(struct op *op)
+{
+    const struct top_n_spec *spec = op->spec;
+    const struct top_n *top = op->state;
+    if (!op->node->ends_early)
+        return;
+    const struct table *rows =
+        keeps_one_row(spec) ? top->best.table : top->keyed.collections[0]->elements;
+    if (table_count(rows) >= (uint64_t)spec->last_rank)
+        operator_end_early(op);
+}
+
 /* Emits a stored row, or the input row for NULL. */
 static void emit(struct call *call, const struct change *change, uint8_t kind,
                  const struct entry *stored, uint64_t rank)
@@ -204,6 +217,7 @@ static uint32_t top_n_process(struct op *op, uint32_t input UNUSED, const struct
     struct top_n *top = op->state;
     if (keeps_one_row(spec)) {
         single_rows_process(&top->best, op, offered);
+        end_if_full(op);
         return offered->rows;
     }
     if (spec->last_rank < MAX(spec->first_rank, 1))
@@ -230,6 +244,7 @@ static uint32_t top_n_process(struct op *op, uint32_t input UNUSED, const struct
     for (; done < batch->rows && take_row(&call, done); done++)
         progress_finish_row(progress, batch->groups[done]);
     output_flush(&call.out);
+    end_if_full(op);
     return progress_took(progress, batch, done);
 }
 
@@ -237,6 +252,7 @@ const struct operator_class TOP_N_OPERATOR = {
     .state_size = sizeof(struct top_n),
     .yields = true,
     .open = top_n_open,
+    .restored = end_if_full,
     .process = top_n_process,
     .fire = top_n_fire,
 };

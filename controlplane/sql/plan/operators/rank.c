@@ -55,6 +55,7 @@ static void specify_top_n(struct planner *planner, const struct step *step)
     struct top_n_spec *spec = complete_top_n(step);
     spec->ttl_ms = step->inputs[0].ttl_ms;
     spec->closing = step_closing(planner, step);
+    step->node->ends_early = spec->is_final_when_full;
 }
 
 static const struct step_class TOP_N_STEP = {
@@ -303,8 +304,19 @@ struct step *lower_top_n(struct planner *planner, const struct relation *over, s
 struct step *lower_limit(struct planner *planner, const struct relation *sort, struct step *from)
 {
     int64_t offset = sort->sort.offset, limit = sort->sort.limit;
-    if (limit == 0 || offset == RANK_UNBOUNDED)
+    bool is_empty = limit == 0 || offset == RANK_UNBOUNDED;
+    if (is_empty && !planner_rewrites(planner))
         return no_rows(planner, from);
-    struct ranks ranks = {offset + 1, offset + MIN(limit, RANK_UNBOUNDED - offset)};
-    return top_n(planner, from, from->schema, (struct column_list){0}, sort->sort.order, ranks);
+    struct ranks ranks = {1, 0};
+    struct sort_order order = {0};
+    if (!is_empty) {
+        ranks = (struct ranks){offset + 1, offset + MIN(limit, RANK_UNBOUNDED - offset)};
+        order = sort->sort.order;
+    }
+    struct step *step = top_n(planner, from, from->schema, (struct column_list){0}, order, ranks);
+    if (is_empty || !step->updater) {
+        ((struct top_n_spec *)step->own)->is_final_when_full = true;
+        step->inputs[0].ttl_ms = 0; /* or it would forget that it has ended */
+    }
+    return step;
 }
