@@ -24,6 +24,7 @@ void call_init(struct weir_call *call, const char *name, void *instance, struct 
     call->scratch = scratch;
     call->constants = NULL;
     call->process = NULL;
+    call->rows = NULL;
     call->is_bad_row = false;
     error_clear(&call->error);
 }

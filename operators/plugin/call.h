@@ -9,6 +9,7 @@ struct weir_call {
     struct arena *scratch;
     const struct weir_value *constants; /* of a process function */
     struct process *process;            /* during `process` and `on_timer` */
+    struct table_rows *rows;            /* during `table` */
     /* The first failure. Unless it is only the row's, it fails the job. */
     bool is_bad_row;
     struct error error;
@@ -30,3 +31,9 @@ bool value_from_plugin(struct weir_call *call, const char *what, const struct ty
  * for. Returns false if the job has failed. */
 bool call_report(struct weir_call *call, struct op *op, const struct plugin_use *use,
                  enum bad_rows policy, uint16_t group, const char *record);
+
+/* table.c. Calls a table function, and gives its rows as an ARRAY in the call's scratch. */
+bool table_call(struct weir_call *call, const struct plugin *plugin,
+                const struct weir_value *arguments, struct value *value);
+/* Its weir_emit. */
+void table_rows_add(struct weir_call *call, const struct weir_value *columns);

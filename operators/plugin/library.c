@@ -104,15 +104,18 @@ static bool check_states(struct plugin *plugin, struct error *error)
 static bool check_function(struct plugin *plugin, struct error *error)
 {
     const struct weir_function *function = &plugin->function;
-    if (!function->scalar == !function->process)
-        return error_set(error, "must set one of `scalar` and `process`");
+    if (!!function->scalar + !!function->process + !!function->table != 1)
+        return error_set(error, "must set one of `scalar`, `process` and `table`");
     if (!function->result)
         return error_set(error, "must declare its `result`");
     if (function->flags & ~(uint32_t)KNOWN_FLAGS)
         return error_set(error, "has unknown flags (0x%x)", function->flags);
-    if (function->scalar && (function->input || function->states || function->on_timer))
-        return error_set(error, "is a scalar function, so it has no `input`, `states` or "
-                                "`on_timer`; set `process` for those");
+    if (!function->process && (function->input || function->states || function->on_timer))
+        return error_set(error, "is a %s function, so it has no `input`, `states` or "
+                                "`on_timer`; set `process` for those", function->table ? "table" : "scalar");
+    if (function->table && function->flags & ~(uint32_t)WEIR_TAKES_NULLS)
+        return error_set(error, "is a table function, whose only flag is WEIR_TAKES_NULLS; wait, or "
+                                "draw a random value, in a scalar function that gives its argument");
     if (function->process && function->flags & WEIR_BLOCKING)
         return error_set(error, "is a process function, which cannot be WEIR_BLOCKING; wait in a "
                                 "scalar function, on its input or its output");
@@ -134,9 +137,11 @@ static bool read_function(struct plugin *plugin, const struct weir_function *fou
                          "has ABI version %u, and this weir knows versions up to %d; upgrade weir, "
                          "or build the plugin with this one's weir.h",
                          found->abi_version, WEIR_ABI_VERSION);
-    if (size < sizeof *found)
+    size_t known = found->abi_version == 1 ? offsetof(struct weir_function, table) : sizeof *found;
+    if (size < known)
         return error_set(error, "is not a struct weir_function");
-    plugin->function = *found;
+    plugin->function = (struct weir_function){0};
+    memcpy(&plugin->function, found, known);
     return check_function(plugin, error);
 }
 

@@ -15,7 +15,7 @@ struct plugin {
     const struct type *arguments, *result, *input;
     int64_t next_warning_ns; /* of a stall; only the watchdog's thread uses it */
 
-    /* Of a scalar function that runs on the workers. */
+    /* Of a scalar or table function that runs on the workers. */
     bool is_open;
     void *instance;
 };
@@ -30,13 +30,16 @@ bool plugins_are_loaded(void);
 /* Whether struct weir_value can hold a type. */
 bool plugin_takes_type(const struct type *type);
 
-/* A call of a scalar function, whose arguments have the declared types. One that blocks cannot be
- * evaluated: the planner gives it to a BLOCKING_CALL_OPERATOR. */
+/* A call of a scalar or table function, whose arguments have the declared types. The latter gives an
+ * ARRAY of ROWs. One that blocks cannot be evaluated: the planner gives it to a
+ * BLOCKING_CALL_OPERATOR. */
 const struct expr *plugin_call(struct arena *arena, struct plugin *plugin,
                                const struct expr *const *args, const char *where,
                                struct error *error);
 /* The function, if the expression itself is a call of one that blocks. Otherwise NULL. */
 const struct plugin *plugin_blocking_in(const struct expr *expr);
+/* Whether it calls a table function, at any depth. */
+bool plugin_gives_rows_in(const struct expr *expr);
 
 /* One place where a job calls a process function, or a blocking one. */
 struct plugin_use {

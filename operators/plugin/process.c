@@ -60,7 +60,11 @@ bool process_key_in(void *context, const struct entry *element, struct bytes *ke
 
 void weir_emit(struct weir_call *call, const struct weir_value *columns)
 {
-    struct process *process = process_of(call, __func__);
+    struct process *process = call->process;
+    if (call->rows)
+        table_rows_add(call, columns);
+    else if (!process)
+        call_misuse(call, "weir_emit is only for `table`, `process` and `on_timer`");
     if (!process)
         return;
     const struct type *result = process->plugin->result;

@@ -1,4 +1,4 @@
-/* Scalar functions as expressions. */
+/* Scalar and table functions as expressions. */
 #include "operators/expression/call.h"
 #include "operators/plugin/call.h"
 #include "operators/plugin/watchdog.h"
@@ -31,6 +31,18 @@ static bool report(struct eval *eval, const struct expr *expr, struct weir_call 
     return eval_skip_failed(eval, result);
 }
 
+static bool scalar_call(struct weir_call *call, const struct plugin *plugin,
+                        const struct weir_value *arguments, struct value *value)
+{
+    struct weir_value given = plugin->function.scalar(call, arguments);
+    if (error_is_set(&call->error) ||
+        !value_from_plugin(call, "its result", plugin->result, given, value))
+        return false;
+    if (type_layout(plugin->result) == LAYOUT_BYTES && !value->null)
+        value->bytes = arena_copy_slice(call->scratch, value->bytes);
+    return true;
+}
+
 static bool call_rows(struct eval *eval, const struct expr *expr, const struct column *columns,
                       struct column *result)
 {
@@ -41,15 +53,11 @@ static bool call_rows(struct eval *eval, const struct expr *expr, const struct c
     for (uint32_t row = 0; row < eval->batch->rows; row++) {
         struct value value = VALUE_NULL;
         if (eval_wants(eval, row) && gather_arguments(plugin, columns, row, arguments)) {
-            struct weir_value given = plugin->function.scalar(&call, arguments);
             eval->row = row;
-            if (error_is_set(&call.error) ||
-                !value_from_plugin(&call, "its result", plugin->result, given, &value)) {
+            if (!(plugin->function.table ? table_call : scalar_call)(&call, plugin, arguments, &value)) {
                 if (!report(eval, expr, &call, result))
                     return false;
                 value = VALUE_NULL;
-            } else if (result->layout == LAYOUT_BYTES && !value.null) {
-                value.bytes = arena_copy_slice(eval->scratch, value.bytes);
             }
         }
         column_set(result, row, value);
@@ -78,6 +86,16 @@ static bool refuse_to_block(struct eval *eval, const struct expr *expr,
 const struct plugin *plugin_blocking_in(const struct expr *expr)
 {
     return expr->kind == EXPR_CALL && expr->function->column == refuse_to_block ? expr->data : NULL;
+}
+
+bool plugin_gives_rows_in(const struct expr *expr)
+{
+    for (uint32_t i = 0; i < expr->arg_count; i++) {
+        if (plugin_gives_rows_in(expr->args[i]))
+            return true;
+    }
+    return expr->kind == EXPR_CALL && expr->function->column == evaluate &&
+           ((const struct plugin *)expr->data)->function.table;
 }
 
 static void close_shared(void *object)
@@ -117,7 +135,7 @@ const struct expr *plugin_call(struct arena *arena, struct plugin *plugin,
     };
     struct expr *call = call_new(arena, args, plugin->arguments->field_count, where);
     call->function = arena_copy(arena, &function, sizeof function);
-    call->type = plugin->result;
+    call->type = plugin->function.table ? type_array(arena, plugin->result) : plugin->result;
     call->data = plugin;
     return call;
 }

@@ -25,7 +25,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WEIR_ABI_VERSION 1
+#define WEIR_ABI_VERSION 2
 
 #ifdef __cplusplus
 #define WEIR_EXPORT extern "C" __attribute__((visibility("default")))
@@ -61,7 +61,8 @@ enum weir_flag {
     /* A scalar function that may wait. It runs on threads of its own, and no checkpoint waits for
      * it. A call that was unfinished at the last checkpoint is made again after a recovery. */
     WEIR_BLOCKING = 1,
-    /* A scalar function that wants NULL arguments. Otherwise one gives NULL, without a call. */
+    /* A scalar or table function that wants NULL arguments. Otherwise one gives NULL, or no rows,
+     * without a call. */
     WEIR_TAKES_NULLS = 2,
     /* A scalar function whose result does not follow from its arguments alone. */
     WEIR_NONDETERMINISTIC = 4,
@@ -80,17 +81,18 @@ struct weir_state {
 
 struct weir_call;
 
-/* What CREATE FUNCTION names. Set either `scalar` or `process`, and leave unused members zero. */
+/* What CREATE FUNCTION names. Set one of `scalar`, `process` and `table`, and leave unused members
+ * zero. */
 struct weir_function {
     uint32_t abi_version; /* WEIR_ABI_VERSION */
     uint32_t flags;       /* enum weir_flag */
     /* In SQL: "name STRING, amount DOUBLE". A process function's are constants. */
     const char *arguments;
-    /* A scalar function's type, "BOOLEAN", or the columns that a process function emits. */
+    /* A scalar function's type, "BOOLEAN", or the columns that another function emits. */
     const char *result;
 
     /* Optional. What `open` returns is weir_instance in later calls. It is called once for each
-     * subtask of a process function, for each thread of a blocking one, and for each other scalar
+     * subtask of a process function, for each thread of a blocking one, and for each other
      * function, whose instance all threads share. `close` follows each `open` that did not fail. */
     void *(*open)(struct weir_call *call);
     void (*close)(void *instance);
@@ -106,12 +108,17 @@ struct weir_function {
     void (*process)(struct weir_call *call, const struct weir_value *row);
     /* Called once for a timer that is due, with the state of the key that set it. */
     void (*on_timer)(struct weir_call *call, enum weir_clock clock, int64_t id);
+
+    /* Since version 2. Called for each row on the left of LATERAL TABLE, and again for its
+     * retraction, so equal arguments must give equal rows. A call's rows may take 32 MB. */
+    void (*table)(struct weir_call *call, const struct weir_value *arguments);
 };
 
 /* For any function. */
 
 #define WEIR_PRINTF __attribute__((format(printf, 2, 3)))
-/* The row or timer is bad, and 'table.exec.bad-rows' decides what follows. It undoes nothing. */
+/* The row or timer is bad, and 'table.exec.bad-rows' decides what follows. It undoes nothing, but
+ * a table function's call gives no rows. */
 void weir_fail(struct weir_call *call, const char *format, ...) WEIR_PRINTF;
 /* The fault is not the row's and may pass: the job restarts from its last checkpoint. */
 void weir_fail_job(struct weir_call *call, const char *format, ...) WEIR_PRINTF;
@@ -121,11 +128,13 @@ void weir_log(struct weir_call *call, const char *format, ...) WEIR_PRINTF;
 void *weir_alloc(struct weir_call *call, size_t size);
 void *weir_instance(struct weir_call *call);
 
+/* For `table`, `process` and `on_timer`. Emits the columns of `result`. For a process function,
+ * weir puts the key before them, and any `rowtime` after. */
+void weir_emit(struct weir_call *call, const struct weir_value *columns);
+
 /* For process functions. All but the first are only for `process` and `on_timer`. */
 
 const struct weir_value *weir_arguments(struct weir_call *call);
-/* Emits the columns of `result`. weir puts the key before them, and any `rowtime` after. */
-void weir_emit(struct weir_call *call, const struct weir_value *columns);
 
 /* Times are milliseconds since 1970. */
 #define WEIR_END_OF_TIME INT64_MAX

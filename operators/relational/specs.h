@@ -28,6 +28,8 @@ struct calc_spec {
 extern const struct operator_class CALC_OPERATOR;
 /* For CURRENT_WATERMARK. It heads its chain, and so sees the watermark of its own input. */
 extern const struct operator_class WATERMARK_CALC_OPERATOR;
+/* For values that may be huge. It heads its chain, and computes a row at a time. */
+extern const struct operator_class PACED_CALC_OPERATOR;
 
 /* A calc that keeps what it made of each live row, and retracts just that. A retraction must come
  * in its row's group. Where a clock or chance decides what passes, a -U leaves as a -D, since its

@@ -94,6 +94,10 @@ struct plugin *function_find(struct binder *binder, const char *name);
 void function_offer_names(const struct binder *binder, struct suggestion *suggestion);
 const struct expr *bind_plugin_call(struct binder *binder, const struct clause *clause,
                                     struct plugin *plugin, const struct term *term);
+/* Whether an item of FROM calls a table function; and that call, as an ARRAY of its rows. */
+bool calls_table_function(struct binder *binder, const struct from_item *item);
+const struct expr *bind_table_call(struct binder *binder, const struct clause *clause,
+                                   const struct from_item *item);
 struct scope bind_process(struct binder *binder, const struct scope *parent,
                           const struct from_item *item);
 

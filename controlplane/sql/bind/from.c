@@ -165,7 +165,9 @@ static struct scope bind_window_function(struct binder *binder, const struct sco
 static const struct expr *bind_collection(struct binder *binder, const struct scope *input,
                                           const struct from_item *item)
 {
-    struct clause clause = {"UNNEST", input};
+    struct clause clause = {item->unnest.call ? "LATERAL TABLE" : "UNNEST", input};
+    if (item->unnest.call)
+        return bind_table_call(binder, &clause, item->unnest.call);
     const struct expr *collection = bind_term(binder, &clause, item->unnest.collection);
     if (collection->type->is_multiset)
         collection = CALL(binder, item->span, "MULTISET ELEMENTS", collection);
@@ -295,7 +297,8 @@ static struct scope bind_joined_unnest(struct binder *binder, const struct scope
     enum join_kind kind = item->join.kind;
     if (kind == JOIN_RIGHT || kind == JOIN_FULL || item->join.natural || item->join.using.count)
         binder_fail(binder, item->span,
-                    "UNNEST takes a CROSS JOIN, or a JOIN or LEFT JOIN with ON");
+                    "%s takes a CROSS JOIN, or a JOIN or LEFT JOIN with ON",
+                    item->join.right->unnest.call ? "LATERAL TABLE" : "UNNEST");
     struct scope right = bind_unnest(binder, left, item->join.right, kind == JOIN_LEFT);
     apply_aliases(binder, &right, item->join.right);
     struct scope scope = both_scopes(binder, left, &right, item->join.right);
@@ -354,6 +357,25 @@ static void check_not_temporal(struct binder *binder, const struct from_item *it
                     "FOR SYSTEM_TIME AS OF is supported only on the right side of a join");
 }
 
+/* A table function's call is an UNNEST of its rows, also on the right of a join. */
+static const struct from_item *with_unnest(struct binder *binder, const struct from_item *item)
+{
+    bool is_join = item->kind == FROM_JOIN;
+    const struct from_item *call = is_join ? item->join.right : item;
+    if (!calls_table_function(binder, call))
+        return item;
+    if (call->as_of)
+        binder_fail(binder, call->as_of->span, "a table function takes no FOR SYSTEM_TIME AS OF");
+    struct from_item *unnest = ARENA_NEW(binder->arena, struct from_item, 1);
+    *unnest = (struct from_item){FROM_UNNEST, call->span, call->alias, call->column_aliases,
+                                 .unnest.call = call};
+    if (!is_join)
+        return unnest;
+    struct from_item *join = arena_copy(binder->arena, item, sizeof *item);
+    join->join.right = unnest;
+    return join;
+}
+
 static struct scope bind_join(struct binder *binder, const struct scope *parent,
                               const struct from_item *item, struct hint_list hints)
 {
@@ -401,6 +423,7 @@ static struct scope bind_item(struct binder *binder, const struct scope *parent,
 {
     binder_check_depth(binder, ++binder->depth, item->span);
     struct scope scope = {parent};
+    item = with_unnest(binder, item);
     switch (item->kind) {
     case FROM_TABLE:
         scope = bind_table(binder, parent, item);

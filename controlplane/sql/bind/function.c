@@ -109,7 +109,10 @@ void function_create(struct binder *binder, const struct statement *statement)
     plugin->arguments = read_declaration(binder, statement, "arguments", function->arguments, true);
     plugin->input = read_declaration(binder, statement, "input", function->input, true);
     plugin->result =
-        read_declaration(binder, statement, "result", function->result, function->process != NULL);
+        read_declaration(binder, statement, "result", function->result, !function->scalar);
+    if (function->table && !plugin->result->field_count)
+        binder_fail(binder, statement->symbol.span, "%s must declare a column in its `result`",
+                    statement->symbol.text);
     *link = entry;
 }
 
@@ -180,6 +183,10 @@ const struct expr *bind_plugin_call(struct binder *binder, const struct clause *
     if (plugin->function.process)
         binder_fail(binder, term->span, "%s is a process function, so it goes in FROM: %s",
                     plugin->name, usage_of(binder, plugin));
+    if (plugin->function.table)
+        binder_fail(binder, term->span,
+                    "%s is a table function, so it goes in FROM: LATERAL TABLE(%s)", plugin->name,
+                    usage_of(binder, plugin));
     if (term->call.distinct || term->call.filter || term->call.over)
         binder_fail(binder, term->span,
                     "%s is not an aggregate, so it takes no DISTINCT, FILTER or OVER",
@@ -224,13 +231,14 @@ static const struct plugin *process_function(struct binder *binder, const struct
     return plugin;
 }
 
-static const struct expr *const *bind_constants(struct binder *binder, const struct plugin *plugin,
-                                                const struct from_item *item)
+/* By position or by name. They are over `row`, or are constants if that is NULL. */
+static const struct expr *const *bind_arguments(struct binder *binder, const struct plugin *plugin,
+                                                const struct from_item *item, const struct clause *row)
 {
     const struct process_clause *clause = item->process;
     const struct field *fields = plugin->arguments->fields;
     uint32_t count = plugin->arguments->field_count;
-    const struct expr **constants = ARENA_NEW(binder->arena, const struct expr *, count);
+    const struct expr **args = ARENA_NEW(binder->arena, const struct expr *, count);
     for (uint32_t i = 0; i < clause->arguments.count; i++) {
         struct name name = clause->names.items[i];
         const struct term *term = clause->arguments.items[i];
@@ -240,20 +248,43 @@ static const struct expr *const *bind_constants(struct binder *binder, const str
         if (at >= count)
             binder_fail(binder, name.span, "%s has no such parameter; it is used as %s",
                         plugin->name, usage_of(binder, plugin));
-        if (constants[at])
+        if (args[at])
             binder_fail(binder, name.span, "'%s' is given twice", fields[at].name);
         const char *what = arena_printf(binder->arena, "'%s' of %s", fields[at].name, plugin->name);
-        constants[at] =
-            convert(binder, plugin, &fields[at], bind_constant(binder, what, term), term->span);
-        if (constants[at]->kind != EXPR_LITERAL)
+        args[at] =
+            convert(binder, plugin, &fields[at], row ? bind_term(binder, row, term) : bind_constant(binder, what, term), term->span);
+        if (!row && args[at]->kind != EXPR_LITERAL)
             binder_fail(binder, term->span, "%s must be a constant", what);
     }
     for (uint32_t i = 0; i < count; i++) {
-        if (!constants[i])
+        if (!args[i])
             binder_fail(binder, item->span, "%s needs its '%s' argument; it is used as %s",
                         plugin->name, fields[i].name, usage_of(binder, plugin));
     }
-    return constants;
+    return args;
+}
+
+bool calls_table_function(struct binder *binder, const struct from_item *item)
+{
+    const struct plugin *plugin =
+        item->kind == FROM_PROCESS ? function_find(binder, item->process->function.text) : NULL;
+    return plugin && plugin->function.table;
+}
+
+const struct expr *bind_table_call(struct binder *binder, const struct clause *clause,
+                                   const struct from_item *item)
+{
+    const struct process_clause *call = item->process;
+    struct plugin *plugin = function_find(binder, call->function.text);
+    if (call->input || call->time || call->uid)
+        binder_fail(binder, item->span,
+                    "%s is a table function, so it takes no table, on_time or uid; it is used as "
+                    "LATERAL TABLE(%s)", plugin->name, usage_of(binder, plugin));
+    const struct expr *rows = plugin_call(binder->arena, plugin, bind_arguments(binder, plugin, item, clause),
+                                          binder_where(binder, item->span), binder->error);
+    if (!rows)
+        binder_fail_at(binder, item->span);
+    return rows;
 }
 
 static struct expr_list bind_input_columns(struct binder *binder, const struct plugin *plugin,
@@ -313,7 +344,7 @@ struct scope bind_process(struct binder *binder, const struct scope *parent,
     const struct process_clause *call = item->process;
     const struct plugin *plugin = process_function(binder, item);
     struct plugin_use use = {plugin, binder_where(binder, call->function.span),
-                             bind_constants(binder, plugin, item), call->uid};
+                             bind_arguments(binder, plugin, item, NULL), call->uid};
     /* Its state is by key alone, so its table cannot depend on a row of an enclosing query. */
     struct scope input = bind_from(binder, NULL, call->input, (struct hint_list){0});
     struct clause clause = {"PARTITION BY", &input};

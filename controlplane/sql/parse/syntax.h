@@ -166,6 +166,7 @@ struct from_item {
         struct {
             struct term *collection;
             bool ordinality;
+            const struct from_item *call; /* the binder's: a table function, for `collection` */
         } unnest;
         struct {
             struct from_item *input;

@@ -1,5 +1,6 @@
 /* Filters and projections. A calc does both. */
 #include "controlplane/sql/plan/operators/operators.h"
+#include "operators/plugin/plugin.h"
 
 /* Of a name that is made from an expression. */
 #define NAME_BYTES_MAX 48
@@ -267,7 +268,7 @@ static void specify(struct planner *planner, const struct step *step)
     struct node *node = step->node;
     struct calc_spec calc = step_calc_spec(planner, step, step->inputs[0].from->schema);
     if (!step->remembers) {
-        node->class = calc_reads_watermark(step) ? &WATERMARK_CALC_OPERATOR : &CALC_OPERATOR;
+        node->class = step_has_expr(step, plugin_gives_rows_in) ? &PACED_CALC_OPERATOR : calc_reads_watermark(step) ? &WATERMARK_CALC_OPERATOR : &CALC_OPERATOR;
         node->spec = arena_copy(arena, &calc, sizeof calc);
         return;
     }
