@@ -215,6 +215,8 @@ void stage_fail(struct stage *stage, const struct error *error);
 bool stage_is_stopping(const struct stage *stage);
 /* The run's last checkpoint is under way, so its sources take no more rows. */
 bool stage_is_halting(const struct stage *stage);
+/* The sources are cut short by `weir stop --drain`. */
+bool stage_is_draining(const struct stage *stage);
 /* No more of its rows are wanted, and those on their way are dropped. */
 static inline bool stage_is_spent(const struct stage *stage)
 {

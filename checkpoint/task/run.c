@@ -46,6 +46,11 @@ bool stage_is_halting(const struct stage *stage)
     return atomic_load(&run_of(stage)->trigger.halt_id) != 0;
 }
 
+bool stage_is_draining(const struct stage *stage)
+{
+    return atomic_load(&run_of(stage)->trigger.draining);
+}
+
 uint64_t stage_completed_checkpoint(const struct stage *stage)
 {
     return atomic_load(&run_of(stage)->completed_id);

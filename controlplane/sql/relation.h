@@ -146,6 +146,9 @@ struct bound_statement {
     struct span span;
     const struct zone *zone; /* these two as they were set at the statement */
     int64_t ttl_ms;
+    bool overwrites;
+    /* The partition that it overwrites even with no rows, as in struct overwrite; or NULL. */
+    const struct expr *const *partition;
 };
 
 /* What a statement prints without a job: one of a table, a text and a plan. */

@@ -88,6 +88,13 @@ struct scan_spec {
 
 bool scan_reads_metadata(const struct scan_spec *scan, const char *key);
 
+/* An INSERT OVERWRITE replaces a table's rows, or those of the partitions that it writes or names.
+ * Each that it names is a literal for each column of PARTITIONED BY. */
+struct overwrite {
+    uint32_t named_count;
+    const struct expr *const **named;
+};
+
 /* The sink's input has the physical columns, then the metadata columns that are not virtual. */
 struct sink_spec {
     const struct table_definition *table;
@@ -95,6 +102,7 @@ struct sink_spec {
     enum changelog changelog; /* what it really receives */
     bool input_is_bounded;
     bool watermark_is_instant; /* it comes of a TIMESTAMP_LTZ, and not of a local time */
+    const struct overwrite *overwrite; /* or NULL */
 };
 
 struct lookup_spec;
@@ -110,6 +118,7 @@ struct connector {
     /* These two tell which statements have to run in turn, for table.dml-sync. */
     bool stores_nothing;                      /* so no statement can read what another writes */
     const struct connector *shares_data_with; /* or NULL */
+    bool can_overwrite; /* its sink heeds sink_spec.overwrite */
     /* NULL where it cannot play the part. See the functions below. */
     bool (*describe_source)(struct arena *, const struct table_definition *,
                             const struct connector_settings *, struct table_traits *,

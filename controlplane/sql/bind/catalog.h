@@ -128,3 +128,6 @@ struct bound_report bind_show(struct binder *binder, const struct statement *sta
 struct relation *bind_insert(struct binder *binder, const struct catalog_entry *sink,
                              const struct statement *statement, struct names columns,
                              struct query_result query);
+/* Makes a bound INSERT an INSERT OVERWRITE. */
+void bind_overwrite(struct binder *binder, const struct catalog_entry *sink,
+                    const struct statement *statement, struct bound_statement *bound);

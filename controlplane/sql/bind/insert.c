@@ -119,3 +119,30 @@ struct relation *bind_insert(struct binder *binder, const struct catalog_entry *
     }
     return result_compute(binder, rows).flow.relation;
 }
+
+void bind_overwrite(struct binder *binder, const struct catalog_entry *sink,
+                    const struct statement *statement, struct bound_statement *bound)
+{
+    const struct option_pair *name = options_pair(bound->sink->definition.options, NULL, "connector");
+    const struct connector *connector = name ? connector_named(name->value) : NULL;
+    if (connector && !connector->can_overwrite)
+        binder_fail(binder, bound->span,
+                    "INSERT OVERWRITE replaces files, but table '%s' has the connector '%s'; write "
+                    "INSERT INTO", sink->name, connector->name);
+    bound->overwrites = true;
+    struct names keys = sink->clause.partition_key;
+    if (!keys.count || statement->static_columns.count < keys.count)
+        return;
+    struct filling *fillings = ARENA_NEW(binder->arena, struct filling, sink->clause.column_count);
+    fill_static_partition(binder, sink, statement, fillings);
+    const struct expr **values = ARENA_NEW(binder->arena, const struct expr *, keys.count);
+    for (uint32_t i = 0; i < keys.count; i++) {
+        struct filling filling = fillings[table_get_column(binder, &sink->clause, keys.items[i], sink->name)];
+        if (filling.expr->kind != EXPR_LITERAL)
+            binder_fail(binder, filling.span,
+                        "the partition that INSERT OVERWRITE names must be a valid constant; to "
+                        "compute it, select it as a column");
+        values[i] = filling.expr;
+    }
+    bound->partition = values;
+}

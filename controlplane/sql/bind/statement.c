@@ -98,6 +98,11 @@ static void insert(struct walk *walk, const struct statement *statement)
     add_statement(walk, statement->is_explained,
                   bind_insert(binder, sink, statement, statement->columns, query), table,
                   path_span(statement->path));
+    const struct bound_script *bound = walk->bound;
+    if (statement->replace)
+        bind_overwrite(binder, sink, statement,
+                       statement->is_explained ? bound->reports[bound->report_count - 1].explained
+                                               : &bound->statements[bound->statement_count - 1]);
 }
 
 static void create_table(struct walk *walk, const struct statement *statement)
@@ -217,6 +222,7 @@ void walk_finish_job(struct walk *walk)
 {
     turns_check_settings(&walk->binder, &walk->turns);
     walk->bound->dead_letters = bind_dead_letters(&walk->binder);
+    turns_check_overwrites(&walk->binder, walk->bound);
 }
 
 static void walk_script(struct walk *walk)

@@ -159,3 +159,48 @@ void turns_check_settings(struct binder *binder, const struct turns *turns)
         }
     }
 }
+
+static void check_overwrite(struct binder *binder, const struct bound_script *bound,
+                            const struct bound_statement *statement)
+{
+    struct turn own = {0}, others = {0};
+    add_use(binder, &own, statement->sink, true);
+    if (!own.use_count || !own.uses->path)
+        return; /* the planner reports such a table */
+    for (uint32_t i = 0; i < bound->statement_count; i++) {
+        const struct bound_statement *other = &bound->statements[i];
+        add_reads(binder, &others, other->query);
+        if (other->sink && !(other->overwrites && other->sink == statement->sink))
+            add_use(binder, &others, other->sink, true);
+    }
+    if (bound->dead_letters)
+        add_use(binder, &others, bound->dead_letters, true);
+    for (uint32_t i = 0; i < others.use_count; i++) {
+        const struct use *use = &others.uses[i];
+        if (use->path && collide(own.uses, use))
+            binder_fail(binder, statement->span,
+                        "INSERT OVERWRITE replaces files in %s, which the job also %s as table "
+                        "'%s'; write to another folder, or run the statements as two scripts",
+                        own.uses->path, use->writes ? "writes" : "reads", use->table->name);
+    }
+    const char *folder = settings_text(binder->settings, "execution.checkpointing.dir");
+    if (folder && *folder && (folder = disk_path_of(binder->arena, folder, &(struct error){0})) &&
+        has_prefix(resolved(binder->arena, folder), own.uses->path))
+        binder_fail(binder, statement->span,
+                    "INSERT OVERWRITE replaces files in %s, which holds the job's checkpoints; give "
+                    "execution.checkpointing.dir another folder", own.uses->path);
+}
+
+void turns_check_overwrites(struct binder *binder, const struct bound_script *bound)
+{
+    for (uint32_t i = 0; i < bound->statement_count; i++) {
+        const struct bound_statement *statement = &bound->statements[i];
+        if (!statement->overwrites)
+            continue;
+        if (!settings_integer(binder->settings, "execution.runtime-mode"))
+            binder_fail(binder, statement->span,
+                        "INSERT OVERWRITE needs batch mode; SET 'execution.runtime-mode' = 'batch', "
+                        "or write INSERT INTO");
+        check_overwrite(binder, bound, statement);
+    }
+}

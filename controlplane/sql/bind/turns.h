@@ -15,3 +15,5 @@ void turns_add(struct binder *binder, struct turns *turns, const struct bound_st
                struct span set);
 /* At the script's end. */
 void turns_check_settings(struct binder *binder, const struct turns *turns);
+/* Likewise. An INSERT OVERWRITE needs batch mode, and its folder to itself. */
+void turns_check_overwrites(struct binder *binder, const struct bound_script *bound);

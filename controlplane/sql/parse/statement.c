@@ -4,8 +4,7 @@
 #include "controlplane/sql/parse/parser.h"
 
 /* Flink statements that weir does not run. A longer one comes before one that it starts with. */
-static const char *const UNSUPPORTED[] = {"INSERT OVERWRITE",
-                                          "EXECUTE PLAN",
+static const char *const UNSUPPORTED[] = {"EXECUTE PLAN",
                                           "ALTER CATALOG",
                                           "ALTER FUNCTION",
                                           "ALTER MATERIALIZED TABLE",
@@ -200,7 +199,9 @@ static bool sees_column_list(struct parser *parser)
 static void parse_insert(struct parser *parser, struct statement *statement)
 {
     statement->kind = STATEMENT_INSERT;
-    parser_expect(parser, "INTO");
+    statement->replace = parser_accept(parser, "OVERWRITE");
+    if (!statement->replace)
+        parser_expect(parser, "INTO");
     parser_accept(parser, "TABLE");
     statement->path = parse_path(parser, "a table");
     statement->hints = parse_hints(parser, HINT_AFTER_TABLE);

@@ -7,6 +7,7 @@
 #include "dataplane/memory.h"
 #include "operators/connectors/file/claims.h"
 #include "operators/connectors/file/listing.h"
+#include "operators/connectors/file/overwrite.h"
 #include "operators/connectors/sink/committer.h"
 #include "operators/text/text.h"
 
@@ -158,6 +159,11 @@ static bool survey_folder(const struct committer *committer, const char *folder,
         if (has_prefix(name, staged)) {
             *ARENA_APPEND(arena, survey->staged, survey->staged_count) =
                 path_join(arena, folder, name);
+        } else if (!committer->spec->overwrite && has_prefix(name, HELD_PREFIX) &&
+                   has_prefix(name + strlen(HELD_PREFIX), published)) {
+            return error_set(error,
+                             "%s holds rows that the job wrote as an INSERT OVERWRITE; undo the "
+                             "edit, or start over with --fresh", folder);
         } else if (has_prefix(name, published)) {
             uint64_t next = strtoull(name + strlen(published), NULL, 10) + 1;
             survey->next_number = MAX(survey->next_number, next);
@@ -213,11 +219,6 @@ static bool forgive(const struct committer *committer, const char *path, uint64_
     return true;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Removes the staged files that no receipt lists, and finds those that stay open. */
 static bool take_over(struct committer *committer, const struct sink_start *start,
                       struct survey *survey, struct staged_files *open, struct error *error)
@@ -225,7 +226,7 @@ static bool take_over(struct committer *committer, const struct sink_start *star
     struct arena *arena = survey->arena;
     bool *is_listed = ARENA_NEW(arena, bool, survey->staged_count);
     if (survey->staged_count)
-        qsort(survey->staged, survey->staged_count, sizeof *survey->staged, by_text);
+        qsort(survey->staged, survey->staged_count, sizeof *survey->staged, compare_paths);
     for (uint32_t r = 0; r < start->receipt_count; r++) {
         struct staged_files staged;
         if (!receipt_read(arena, start->receipts[r], &staged, error))
@@ -235,7 +236,7 @@ static bool take_over(struct committer *committer, const struct sink_start *star
                 continue;
             const char *path = path_in(committer, arena, file, file->name), **found = NULL;
             if (survey->staged_count)
-                found = bsearch(&path, survey->staged, survey->staged_count, sizeof path, by_text);
+                found = bsearch(&path, survey->staged, survey->staged_count, sizeof path, compare_paths);
             if (found)
                 is_listed[found - survey->staged] = true;
             if (file->number != PART_STAYS_OPEN)
@@ -282,6 +283,7 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
          !claims_hold_writer(spec->path, committer->writer_id, &committer->lock, error)) ||
         !survey_folder(committer, spec->path, 0, &survey, error) ||
         !read_marker(committer, marker_path(committer, arena), &has_marker, error) ||
+        (spec->overwrite && !overwrite_check_start(committer, start, has_marker, error)) ||
         !claims_enter(committer->disk, spec->path, committer->claim, arena, error))
         return false;
     /* With --from, the job may be moving to a folder that never had its files. */
@@ -290,7 +292,7 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
     if ((committer->is_durable && !check_marker(committer, start, &survey, has_marker, error)) ||
         !take_over(committer, start, &survey, &leftovers->open, error))
         return false;
-    if (survey.foreign_count && !start->stage->restored)
+    if (survey.foreign_count && !start->stage->restored && !spec->overwrite)
         log_warning(
             "%s already holds %zu file%s from elsewhere, such as an earlier run; table '%s' "
             "adds its own beside them",
@@ -309,7 +311,7 @@ static const char *published_path(const struct committer *committer, struct aren
     const char *suffix = strchrnul(file->name + (*file->name == '.'), '.');
     int size = MAX((int)strlen(suffix) - (int)strlen(STAGED_SUFFIX), 0);
     return path_in(committer, arena, file,
-                   arena_printf(arena, "part-%s-%" PRIu64 "%.*s", committer->writer_id,
+                   arena_printf(arena, "%spart-%s-%" PRIu64 "%.*s", committer->spec->overwrite ? HELD_PREFIX : "", committer->writer_id,
                                 file->number, size, suffix));
 }
 
@@ -339,7 +341,7 @@ static bool find_errand(const struct committer *committer, struct arena *arena,
                      from, id);
 }
 
-static bool mark_success(struct committer *committer, const char *folder, struct arena *arena,
+bool committer_mark_success(const struct committer *committer, const char *folder, struct arena *arena,
                          struct error *error)
 {
     struct disk *disk = committer->disk;
@@ -362,7 +364,7 @@ static bool finish_folder(struct committer *committer, const char *folder, struc
     struct disk *disk = committer->disk;
     if (committer->is_durable && !disk->sync_folder(disk, folder, error))
         return false;
-    return committer->spec->success.waits || mark_success(committer, folder, arena, error);
+    return committer->spec->success.waits || committer->spec->overwrite || committer_mark_success(committer, folder, arena, error);
 }
 
 /* The marker while a commit adds to it. */
@@ -428,6 +430,8 @@ static bool commit_files(struct committer *committer, struct arena *arena, uint6
               move_marker(committer, arena, id, parts, &tally, error);
     for (size_t i = 0; ok && i < parts.count; i++)
         ok = publish(committer, arena, &parts.files[i], errands[i], &tally, error);
+    if (parts.count && !committer->is_durable)
+        committer->next_number = parts.files[parts.count - 1].number + 1;
     if (!tally.file)
         return ok;
     ok = ok && committer->disk->sync(tally.file, error);
@@ -443,7 +447,7 @@ bool committer_commit(struct committer *committer, struct receipt receipt, struc
               commit_files(committer, &arena, receipt.id, staged, error);
     for (const struct staged_file *file = staged.files; ok && staged.count--; file++) {
         if (file->number == PARTITION_IS_DUE)
-            ok = mark_success(committer, path_in(committer, &arena, file, ""), &arena, error);
+            ok = committer_mark_success(committer, path_in(committer, &arena, file, ""), &arena, error);
     }
     arena_free(&arena);
     return ok;

@@ -3,6 +3,7 @@
  *     .unfinished-<job>                         the job's claim (checkpoint/protocol/claim.h)
  *     .weir-<writer>                            the marker: the job, and its last commit
  *     [k=v/].part-<writer>-<run>-<i>.inprogress  staged
+ *     [k=v/].held-part-<writer>-<n>             committed by an INSERT OVERWRITE (overwrite.h)
  *     [k=v/]part-<writer>-<n>                   published; n rises in the order of commits
  *
  * 1. The marker moves before the renames that it covers, so it is never behind what can be seen.
@@ -68,6 +69,9 @@ struct leftovers {
 bool committer_open(struct committer *committer, const struct sink_start *start,
                     struct arena *arena, struct leftovers *leftovers, struct error *error);
 bool committer_commit(struct committer *committer, struct receipt receipt, struct error *error);
+/* Leaves the success file in a folder, if the table has one. */
+bool committer_mark_success(const struct committer *committer, const char *folder,
+ struct arena *arena, struct error *error);
 void committer_close(struct committer *committer);
 
 /* What the names of this writer's staged files start with. */

@@ -79,9 +79,8 @@ const char *file_table_path(struct arena *arena, const struct table_definition *
     return path;
 }
 
-/* NULL if there is none, and after an error. */
-static const struct name_pattern *
-path_pattern(struct arena *arena, const struct table_definition *table, struct error *error)
+const struct name_pattern *
+file_table_pattern(struct arena *arena, const struct table_definition *table, struct error *error)
 {
     const char *text = options_text(table->options, FILE_OPTIONS, PATTERN);
     return text ? name_pattern_compile(arena, PATTERN, text, error) : NULL;
@@ -148,7 +147,7 @@ static bool plan_source(struct arena *arena, const struct scan_spec *scan,
     *config = (struct file_source_config){
         .table = table,
         .path = file_table_path(arena, table, error),
-        .pattern = path_pattern(arena, table, error),
+        .pattern = file_table_pattern(arena, table, error),
         .success_name = success_name(table),
         .null_partition = options_text(table->options, FILE_OPTIONS, "partition.default-name"),
         .allows_shortened =
@@ -180,7 +179,7 @@ static bool infer_columns(struct arena *arena, const struct table_definition *ta
 {
     const char *prefix, *path = file_table_path(arena, table, error);
     const struct format *format = table_format(arena, table, "format", &prefix, error);
-    const struct name_pattern *pattern = path_pattern(arena, table, error);
+    const struct name_pattern *pattern = file_table_pattern(arena, table, error);
     struct listing listing;
     if (error_is_set(error) ||
         !listing_make(disk_system(), path, pattern, success_name(table), arena, &listing, error))
@@ -208,6 +207,7 @@ const struct connector FILESYSTEM_CONNECTOR = {
     .name = "filesystem",
     .help = "Reads a file or a folder, once or as files arrive, and writes a folder exactly once",
     .options = FILE_OPTIONS,
+    .can_overwrite = true,
     .describe_source = describe_source,
     .plan_source = plan_source,
     .describe_sink = describe_sink,

@@ -53,6 +53,11 @@ struct file_sink_spec {
     const char *null_partition;
     struct rolling_policy rolling;
     struct success_policy success;
+    const struct overwrite *overwrite; /* or NULL */
+    struct {
+        const struct name_pattern *pattern;
+        const char *success_name;
+    } data; /* which files the table reads, and an overwrite replaces */
     /* What stands between the encoded rows and a file, with its plan; or NULL. */
     const struct container_writer *packer;
     const void *packer_plan;
@@ -73,6 +78,10 @@ extern const struct option_spec FILE_OPTIONS[];
 /* NULL after an error. */
 const char *file_table_path(struct arena *arena, const struct table_definition *table,
                             struct error *error);
+/* NULL if there is none, and after an error. */
+const struct name_pattern *file_table_pattern(struct arena *arena,
+                                              const struct table_definition *table,
+                                              struct error *error);
 bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
                     const struct connector_settings *settings, struct node *node,
                     struct error *error);

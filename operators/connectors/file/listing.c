@@ -90,6 +90,11 @@ int listing_compare(const char *a, const char *b)
     return strcmp(a, b);
 }
 
+int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 static int by_path(const void *a, const void *b)
 {
     return listing_compare(((const struct listed_file *)a)->path,

@@ -23,5 +23,7 @@ bool listing_make(struct disk *disk, const char *path, const struct name_pattern
 
 /* The order of a listing. */
 int listing_compare(const char *a, const char *b);
+/* For qsort and bsearch over strings, in strcmp's order. */
+int compare_paths(const void *a, const void *b);
 const char *path_absolute(struct arena *arena, const char *path);
 const char *path_join(struct arena *arena, const char *folder, const char *name);

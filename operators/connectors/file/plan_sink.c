@@ -127,6 +127,18 @@ static bool plan_packer(struct file_sink_spec *spec, struct error *error)
     return true;
 }
 
+static bool plan_overwrite(struct arena *arena, struct file_sink_spec *spec, struct error *error)
+{
+    struct options options = spec->table->options;
+    spec->data.pattern = file_table_pattern(arena, spec->table, error);
+    spec->data.success_name = options_text(options, FILE_OPTIONS, COMMIT "success-file.name");
+    /* Nothing shows before the end, when every partition is complete. */
+    spec->rolling.is_set = true;
+    spec->rolling.age_ns = options_integer(options, FILE_OPTIONS, ROLLING "rollover-interval");
+    spec->success.waits = false;
+    return !error_is_set(error);
+}
+
 bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
                     const struct connector_settings *settings, struct node *node,
                     struct error *error)
@@ -138,6 +150,7 @@ bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
         .path = file_table_path(arena, table, error),
         .zone = settings->zone,
         .success = {.zone = sink->watermark_is_instant ? settings->zone : NULL},
+        .overwrite = sink->overwrite,
         .null_partition = options_text(table->options, FILE_OPTIONS, "partition.default-name"),
     };
     node->class = &FILE_SINK_OPERATOR;
@@ -149,5 +162,5 @@ bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
     return spec->path && plan_success_file(arena, spec, error) &&
            table_plan_encoder(arena, table, settings, table->partition_key, &spec->encoder,
                               error) &&
-           plan_packer(spec, error);
+           plan_packer(spec, error) && (!spec->overwrite || plan_overwrite(arena, spec, error));
 }

@@ -4,9 +4,11 @@
 
 #include "checkpoint/state/tree.h"
 #include "dataplane/clock.h"
+#include "dataplane/log.h"
 #include "dataplane/memory.h"
 #include "operators/connectors/file/claims.h"
 #include "operators/connectors/file/listing.h"
+#include "operators/connectors/file/overwrite.h"
 #include "operators/connectors/file/waiting.h"
 
 #define WRITE_BYTES ((size_t)128 * 1024)
@@ -38,6 +40,7 @@ struct file_writer {
     const struct file_sink_spec *spec;
     const struct container_writer *packer; /* or NULL */
     struct waiting waiting;
+    const struct stage *stage;
     struct disk *disk;
     struct tree active;
     struct link parts;
@@ -258,7 +261,8 @@ static bool make_durable(struct file_writer *writer, struct part *part, struct e
     struct disk *disk = writer->disk;
     if (!drain(writer, part, error))
         return false;
-    if (!writer->committer.is_durable ||
+    /* An overwrite's files take the place of others, so they are synced in any job. */
+    if ((!writer->committer.is_durable && !writer->spec->overwrite) ||
         (part->is_sealed && part->synced_bytes == part->written_bytes))
         return true;
     if (!open_file(writer, part, error) || !disk->sync(part->file, error))
@@ -312,6 +316,13 @@ static bool writer_commit(void *context, struct receipt receipt, struct error *e
 static bool writer_finish(void *context, struct error *error)
 {
     const struct file_writer *writer = context;
+    bool is_partial = writer->spec->overwrite && stage_is_draining(writer->stage);
+    if (is_partial)
+        log_warning("the job was drained, so INSERT OVERWRITE leaves %s as it was",
+                    writer->spec->path);
+    if (writer->spec->overwrite &&
+        !(is_partial ? overwrite_discard : overwrite_replace)(&writer->committer, error))
+        return false;
     return claims_leave(writer->disk, writer->spec->path, writer->committer.claim, error);
 }
 
@@ -325,6 +336,8 @@ static void writer_close(void *context)
             writer->disk->remove(writer->disk, part->path, &(struct error){0});
         part_free(writer, part);
     }
+    if (writer->spec->overwrite && !writer->committer.is_durable && writer->next_number)
+        overwrite_discard(&writer->committer, &(struct error){0});
     waiting_free(&writer->waiting);
     committer_close(&writer->committer);
     arena_free(&writer->scratch);
@@ -358,6 +371,7 @@ static void *writer_open(const struct sink_start *start, struct error *error)
     writer->spec = start->stage->node->spec;
     writer->packer = writer->spec->packer;
     writer->waiting.spec = writer->spec;
+    writer->stage = start->stage;
     writer->disk = start->stage->disk;
     writer->run_id = start->next_id;
     list_init(&writer->parts);

@@ -107,6 +107,7 @@ struct sink {
     struct connector_settings settings;
     const struct type *input;
     bool is_result; /* of a bare SELECT */
+    struct overwrite *overwrite; /* or NULL */
     uint32_t branch_count;
     struct step **branches;
 };

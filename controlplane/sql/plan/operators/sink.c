@@ -122,7 +122,7 @@ static void specify(struct planner *planner, const struct step *step)
     struct plan *plan = planner->plan;
     struct sink_spec *spec = PLAN_NEW(planner, sink_spec, sink->table, sink->input,
                                       step->updater ? sink->traits.changelog : CHANGELOG_APPEND,
-                                      step->bounded, step_follows_instants(planner, step));
+                                      step->bounded, step_follows_instants(planner, step), sink->overwrite);
     *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
         (struct plan_endpoint){sink->table, step->node, true, sink->traits};
     connector_plan_sink(planner->arena, spec, &sink->settings, step->node, planner->error);
@@ -219,13 +219,24 @@ static struct sink *result_sink(struct planner *planner, struct relation *query)
     return sink;
 }
 
+static struct sink *table_sink(struct planner *planner, const struct bound_statement *statement)
+{
+    struct sink *sink = sink_of(planner, &statement->sink->definition);
+    if (statement->overwrites && !sink->overwrite)
+        sink->overwrite = ARENA_NEW(planner->arena, struct overwrite, 1);
+    if (statement->overwrites && statement->partition)
+        *ARENA_APPEND(planner->arena, sink->overwrite->named, sink->overwrite->named_count) =
+            statement->partition;
+    return sink;
+}
+
 struct sink *sink_of_statement(struct planner *planner, struct relation *query,
                                struct sort_order *order)
 {
     const struct catalog_table *table = planner->statement->sink;
     if (table && planner->is_batch && !planner->as_written)
         *order = take_order(planner->arena, query);
-    return table ? sink_of(planner, &table->definition) : result_sink(planner, query);
+    return table ? table_sink(planner, planner->statement) : result_sink(planner, query);
 }
 
 static _Noreturn void refuse_changes(struct planner *planner, const struct sink *sink,
