@@ -15,6 +15,16 @@ bool calc_reads_watermark(const struct step *calc)
     return step_has_expr(calc, reads_watermark);
 }
 
+bool calc_is_paced(const struct step *calc)
+{
+    return step_has_expr(calc, plugin_gives_rows_in);
+}
+
+static bool is_volatile(const struct expr *expr)
+{
+    return !expr_is_deterministic(expr);
+}
+
 bool calc_is_idle(const struct step *step)
 {
     if (step->class != &CALC_STEP || step->condition ||
@@ -40,9 +50,12 @@ static bool is_free(const struct expr *expr)
     return expr->kind != EXPR_CALL || (expr_is_call(expr, "FIELD") && is_free(expr->args[0]));
 }
 
-/* Not if a value would be computed twice: that costs time, and a random one would differ. */
+/* Not if a value would be computed twice: that costs time, and a random one would differ. Nor
+ * if a paced calc might then have to remember. */
 static bool can_merge(struct arena *arena, const struct step *calc, const struct step *below)
 {
+    if (calc_is_paced(calc) && step_has_expr(below, is_volatile))
+        return false;
     uint32_t *uses = ARENA_NEW(arena, uint32_t, step_width(below));
     for (uint32_t i = 0; i <= step_width(calc); i++) {
         const struct expr *expr = i < step_width(calc) ? calc->outputs[i] : calc->condition;
@@ -237,6 +250,9 @@ static void protect(struct planner *planner, struct step *calc, struct demand de
     if (call && calc->updater && demand.of_versions)
         refuse_volatile(planner, call, "the key or a filter of a versioned table", calc->updater,
                         "use it after the temporal join");
+    if (call && calc->updater && calc_is_paced(calc))
+        refuse_volatile(planner, call, "a table function's arguments", calc->updater,
+                        "compute it in a subquery");
     if (call && calc->updater && !calc->remembers)
         make_remember(planner, calc);
     struct demand own =
@@ -268,7 +284,9 @@ static void specify(struct planner *planner, const struct step *step)
     struct node *node = step->node;
     struct calc_spec calc = step_calc_spec(planner, step, step->inputs[0].from->schema);
     if (!step->remembers) {
-        node->class = step_has_expr(step, plugin_gives_rows_in) ? &PACED_CALC_OPERATOR : calc_reads_watermark(step) ? &WATERMARK_CALC_OPERATOR : &CALC_OPERATOR;
+        node->class = calc_is_paced(step)          ? &PACED_CALC_OPERATOR
+                      : calc_reads_watermark(step) ? &WATERMARK_CALC_OPERATOR
+                                                   : &CALC_OPERATOR;
         node->spec = arena_copy(arena, &calc, sizeof calc);
         return;
     }

@@ -20,6 +20,8 @@ struct step *step_compute(struct planner *planner, struct step *from, struct exp
                           const struct type *names, struct column_list *places);
 bool calc_is_idle(const struct step *step);
 bool calc_reads_watermark(const struct step *calc);
+/* It calls a table function, and so takes a row at a time. */
+bool calc_is_paced(const struct step *calc);
 
 /* blocking_call.c. Whether step_calc must leave its work to step_blocking_calc, which gives each
  * call a step. */
@@ -106,7 +108,7 @@ struct sink {
     struct table_traits traits;
     struct connector_settings settings;
     const struct type *input;
-    bool is_result; /* of a bare SELECT */
+    bool is_result;              /* of a bare SELECT */
     struct overwrite *overwrite; /* or NULL */
     uint32_t branch_count;
     struct step **branches;

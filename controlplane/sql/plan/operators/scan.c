@@ -265,7 +265,8 @@ static void finish(struct planner *planner, struct step *scan)
         read_row(arena, scan->readers[i], needs);
     if (whole)
         scan->outputs = expr_columns(arena, row, 0);
-    else if (scan->reader_count == 1 && !calc_reads_watermark(scan->readers[0]))
+    else if (scan->reader_count == 1 && !calc_reads_watermark(scan->readers[0]) &&
+             !calc_is_paced(scan->readers[0]))
         absorb_reader(arena, scan);
     else
         serve_readers(arena, scan, row);
