@@ -103,7 +103,8 @@ static void add_channels(struct assembly *assembly, const struct node *node, uin
         struct outbox *outbox = NEW(struct outbox, 1);
         *outbox = (struct outbox){.edge = edge, .group_count = config->group_count};
         *APPEND(producer->task->outboxes, producer->task->outbox_count) = outbox;
-        add_consumer(producer, edge->port, (struct consumer){NULL, outbox, &assembly->stages[node->index].stage});
+        add_consumer(producer, edge->port,
+                     (struct consumer){NULL, outbox, &assembly->stages[node->index].stage});
         for (uint32_t to = 0; to < config->parallelism; to++) {
             if (!is_to_all && to != from)
                 continue;
@@ -148,8 +149,9 @@ void assembly_build(struct assembly *assembly, const struct assembly_config *con
             }
             struct instance *producer =
                 assembly_instance(assembly, node->inputs[0].from->index, subtask);
-            add_consumer(producer, node->inputs[0].port,
-                         (struct consumer){add_instance(producer->task, stage), NULL, &stage->stage});
+            add_consumer(
+                producer, node->inputs[0].port,
+                (struct consumer){add_instance(producer->task, stage), NULL, &stage->stage});
         }
         for (uint32_t input = 0; is_head && input < node->input_count; input++)
             add_channels(assembly, node, input);

@@ -101,7 +101,7 @@ struct sink_spec {
     const struct type *input;
     enum changelog changelog; /* what it really receives */
     bool input_is_bounded;
-    bool watermark_is_instant; /* it comes of a TIMESTAMP_LTZ, and not of a local time */
+    bool watermark_is_instant;         /* it comes of a TIMESTAMP_LTZ, and not of a local time */
     const struct overwrite *overwrite; /* or NULL */
 };
 
@@ -118,7 +118,7 @@ struct connector {
     /* These two tell which statements have to run in turn, for table.dml-sync. */
     bool stores_nothing;                      /* so no statement can read what another writes */
     const struct connector *shares_data_with; /* or NULL */
-    bool can_overwrite; /* its sink heeds sink_spec.overwrite */
+    bool can_overwrite;                       /* its sink heeds sink_spec.overwrite */
     /* NULL where it cannot play the part. See the functions below. */
     bool (*describe_source)(struct arena *, const struct table_definition *,
                             const struct connector_settings *, struct table_traits *,

@@ -111,11 +111,14 @@ static bool check_function(struct plugin *plugin, struct error *error)
     if (function->flags & ~(uint32_t)KNOWN_FLAGS)
         return error_set(error, "has unknown flags (0x%x)", function->flags);
     if (!function->process && (function->input || function->states || function->on_timer))
-        return error_set(error, "is a %s function, so it has no `input`, `states` or "
-                                "`on_timer`; set `process` for those", function->table ? "table" : "scalar");
+        return error_set(error,
+                         "is a %s function, so it has no `input`, `states` or "
+                         "`on_timer`; set `process` for those",
+                         function->table ? "table" : "scalar");
     if (function->table && function->flags & ~(uint32_t)WEIR_TAKES_NULLS)
-        return error_set(error, "is a table function, whose only flag is WEIR_TAKES_NULLS; wait, or "
-                                "draw a random value, in a scalar function that gives its argument");
+        return error_set(error,
+                         "is a table function, whose only flag is WEIR_TAKES_NULLS; wait, or "
+                         "draw a random value, in a scalar function that gives its argument");
     if (function->process && function->flags & WEIR_BLOCKING)
         return error_set(error, "is a process function, which cannot be WEIR_BLOCKING; wait in a "
                                 "scalar function, on its input or its output");

@@ -30,8 +30,8 @@ bool plugins_are_loaded(void);
 /* Whether struct weir_value can hold a type. */
 bool plugin_takes_type(const struct type *type);
 
-/* A call of a scalar or table function, whose arguments have the declared types. The latter gives an
- * ARRAY of ROWs. One that blocks cannot be evaluated: the planner gives it to a
+/* A call of a scalar or table function, whose arguments have the declared types. The latter gives
+ * an ARRAY of ROWs. One that blocks cannot be evaluated: the planner gives it to a
  * BLOCKING_CALL_OPERATOR. */
 const struct expr *plugin_call(struct arena *arena, struct plugin *plugin,
                                const struct expr *const *args, const char *where,

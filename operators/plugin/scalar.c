@@ -54,7 +54,8 @@ static bool call_rows(struct eval *eval, const struct expr *expr, const struct c
         struct value value = VALUE_NULL;
         if (eval_wants(eval, row) && gather_arguments(plugin, columns, row, arguments)) {
             eval->row = row;
-            if (!(plugin->function.table ? table_call : scalar_call)(&call, plugin, arguments, &value)) {
+            if (!(plugin->function.table ? table_call : scalar_call)(&call, plugin, arguments,
+                                                                     &value)) {
                 if (!report(eval, expr, &call, result))
                     return false;
                 value = VALUE_NULL;

@@ -1,4 +1,5 @@
-/* A table function's call. Its rows are one ARRAY of ROWs, which an UNNEST takes apart in slices. */
+/* A table function's call. Its rows are one ARRAY of ROWs, which an UNNEST takes apart in slices.
+ */
 #include "operators/plugin/call.h"
 
 /* A million rows of three numbers fit. */

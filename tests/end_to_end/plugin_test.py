@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import re
 import shlex
 import shutil
 import signal
@@ -328,11 +330,13 @@ class PluginTest(WeirTest):
             "'f' LANGUAGE C USING LIBRARY 'text.so'": "invalid ELF header",
             "'f' LANGUAGE C USING LIBRARY 'newer.so'": "weir_later; it needs a later weir",
             f"'absent' {samples}": "has no symbol 'absent'",
-            f"'from_the_future' {samples}": "ABI version 2, and this weir knows versions up to 1",
+            f"'from_the_future' {samples}": "ABI version 3, and this weir knows versions up to 2",
             f"'unversioned' {samples}": "must start with WEIR_ABI_VERSION",
             f"'not_a_function' {samples}": "is not a struct weir_function",
             f"'usleep' {samples}": "is not a struct weir_function",
-            f"'no_callback' {samples}": "must set one of `scalar` and `process`",
+            f"'no_callback' {samples}": "must set one of `scalar`, `process` and `table`",
+            f"'blocking_table' {samples}": "whose only flag is WEIR_TAKES_NULLS",
+            f"'no_columns' {samples}": "must declare a column",
             f"'blocking_process' {samples}": "cannot be WEIR_BLOCKING",
             f"'misspelt_type' {samples}": "misspelt_type.arguments:1:3: unknown type",
             f"'nested_type' {samples}": "nested_type.arguments has the type ARRAY<INT>",
@@ -340,6 +344,101 @@ class PluginTest(WeirTest):
             message = self.refusal(f"CREATE FUNCTION f AS {rest}; SELECT 1;")
             self.assertIn("job.sql:1:22: ", message)
             self.assertIn(expected, message)
+
+    def test_a_function_of_abi_version_1_still_runs(self):
+        self.write("in/a.csv", "a,1\n")
+        self.assertEqual(self.select("of_version_1", "SELECT of_version_1(k) FROM t"), [("A!",)])
+
+    def test_table_functions_agree_with_a_model_over_random_changes(self):
+        joins = {
+            ", LATERAL TABLE(words(s)) AS r (w, p)": (False, 0),
+            "JOIN LATERAL TABLE(words(text => s)) AS r (w, p) ON p >= n": (False, 1),
+            "LEFT JOIN LATERAL TABLE(words(s)) AS r (w, p) ON TRUE": (True, 0),
+            "LEFT JOIN LATERAL TABLE(words(s)) AS r (w, p) ON p >= n": (True, 1),
+        }
+        changes = "'connector' = 'filesystem', 'format' = 'debezium-json'"
+        first = int(os.environ.get("WEIR_SEED", 1))
+        for seed in range(first, first + int(os.environ.get("WEIR_SEEDS", 4))):
+            chance, live, events = random.Random(seed), [], []
+            for _ in range(300):
+                text = "".join(chance.choices("ab  é", k=chance.randrange(9)))
+                row = {"s": chance.choice([text, text, None]), "n": chance.randrange(5)}
+                op = chance.choice("ccud") if live and seed % 2 else "c"
+                before = None if op == "c" else live.pop(chance.randrange(len(live)))
+                live += [] if op == "d" else [row]
+                events.append({"before": before, "after": None if op == "d" else row, "op": op})
+            source = changes if seed % 2 else changes.replace("debezium-", "")
+            self.write("in/a", "\n".join(map(json.dumps, events if seed % 2 else live)))
+            script = f"CREATE TABLE t (s STRING, n INT) WITH ({source}, 'path' = 'in');"
+            for i, join in enumerate(joins):
+                script += f"""CREATE TABLE o{i} WITH ({changes}, 'path' = 'out/{seed}/{i}')
+                    AS SELECT n, r.w, r.p FROM t {join};"""
+            self.run_sql(self.load("words") + script, "-p", 1 + seed % 3)
+            for i, (pads, filters) in enumerate(joins.values()):
+                expected = Counter()
+                for row in live:
+                    found = [
+                        (row["n"], word[0].decode(), word.start())
+                        for word in re.finditer(rb"[^ ]+", (row["s"] or "").encode())
+                        if word.start() >= row["n"] * filters
+                    ]
+                    expected.update(found or [(row["n"], None, None)] * pads)
+                self.assertEqual(self.final_table(f"out/{seed}/{i}"), expected, f"seed {seed}")
+
+    def test_a_table_function_needs_no_table_and_may_take_nulls(self):
+        self.write("in/a.csv", "a,\n")
+        self.assertEqual(self.select("series", "SELECT * FROM TABLE(series(2))"), [(1,), (2,)])
+        query = "SELECT k, i FROM t, LATERAL TABLE(series(n))"
+        self.assertEqual(self.select("series", query), [("a", None)])
+
+    def test_a_random_argument_from_a_subquery_is_retracted_as_it_was_drawn(self):
+        self.write("in/a.csv", "a,1\n" * 50)
+        self.run_sql(
+            f"""{self.load("series")} {NUMBERS} {INTO_OUT.replace("json", "debezium-json")}
+            SELECT c, i FROM (SELECT COUNT(*) AS c, 1 + RAND_INTEGER(9) AS r FROM t),
+                LATERAL TABLE(series(r));"""
+        )
+        rows = self.final_table("out")
+        self.assertEqual(rows, {(50, i + 1): 1 for i in range(max(len(rows), 1))})
+
+    def test_a_table_call_that_fails_or_gives_too_much_is_a_bad_row(self):
+        query = "SELECT k, i FROM t LEFT JOIN LATERAL TABLE(series(n)) ON TRUE"
+        for n, expected in {-2: "the count is below zero", 9_000_000: "take over 32 MB"}.items():
+            self.write("in/a.csv", f"a,1\nb,{n}\nc,0\n")
+            self.assertIn(
+                expected, self.refusal(f"{self.load('series')} {NUMBERS} {query};", "run")
+            )
+            rows = self.select("series", query, "-Dtable.exec.bad-rows=skip")
+            self.assertEqual(rows, [("a", 1), ("c", None)])
+
+    def test_calls_of_a_million_rows_give_each_once_through_a_kill(self):
+        self.write("in/a.csv", "a,1000000\n" * 4)
+        query = "SELECT i FROM t, LATERAL TABLE(series(n)) WHERE MOD(i, 1000) = 0"
+        self.write("job.sql", f"{self.load('series')} {NUMBERS} {INTO_OUT} {query};")
+        flags = (*CHECKPOINTS, "-Dexecution.checkpointing.unaligned.enabled=true", "job.sql")
+        job = self.start("run", *flags)
+        self.wait_until(lambda: self.lines("out"))
+        self.kill(job)
+        self.weir("run", "-p", 2, *flags)
+        self.assertEqual(
+            Counter(row["i"] for row in self.rows("out")),
+            dict.fromkeys(range(1000, 1_000_001, 1000), 4),
+        )
+
+    def test_a_wrong_table_call_is_refused_with_the_reason(self):
+        for query, expected in {
+            "SELECT series(n) FROM t": "goes in FROM: LATERAL TABLE(series(n BIGINT))",
+            "SELECT * FROM t, LATERAL TABLE(series(k))": "series takes 'n' as BIGINT",
+            "SELECT * FROM t, LATERAL TABLE(series())": "needs its 'n' argument",
+            "SELECT * FROM t, LATERAL TABLE(series(n, n))": "has no such parameter",
+            "SELECT i FROM (SELECT COUNT(*) AS c FROM t), TABLE(series(c + RAND_INTEGER(2)))": (
+                "compute it in a subquery"
+            ),
+            "SELECT * FROM series(TABLE t, 1)": "takes no table, on_time or uid",
+            "SELECT * FROM t FULL JOIN LATERAL TABLE(series(n)) ON TRUE": "LATERAL TABLE takes a",
+            "SELECT * FROM t, LATERAL TABLE(series(n)) AS r (a, b)": "has 1 column",
+        }.items():
+            self.assertIn(expected, self.refusal(f"{self.load('series')} {NUMBERS} {query};"))
 
     def test_a_wrong_call_is_refused_with_the_reason(self):
         start = self.load("half", "slow_half", "halves", "tally", "misuse", "cents") + NUMBERS

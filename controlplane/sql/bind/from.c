@@ -296,8 +296,7 @@ static struct scope bind_joined_unnest(struct binder *binder, const struct scope
 {
     enum join_kind kind = item->join.kind;
     if (kind == JOIN_RIGHT || kind == JOIN_FULL || item->join.natural || item->join.using.count)
-        binder_fail(binder, item->span,
-                    "%s takes a CROSS JOIN, or a JOIN or LEFT JOIN with ON",
+        binder_fail(binder, item->span, "%s takes a CROSS JOIN, or a JOIN or LEFT JOIN with ON",
                     item->join.right->unnest.call ? "LATERAL TABLE" : "UNNEST");
     struct scope right = bind_unnest(binder, left, item->join.right, kind == JOIN_LEFT);
     apply_aliases(binder, &right, item->join.right);

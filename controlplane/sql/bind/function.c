@@ -233,7 +233,8 @@ static const struct plugin *process_function(struct binder *binder, const struct
 
 /* By position or by name. They are over `row`, or are constants if that is NULL. */
 static const struct expr *const *bind_arguments(struct binder *binder, const struct plugin *plugin,
-                                                const struct from_item *item, const struct clause *row)
+                                                const struct from_item *item,
+                                                const struct clause *row)
 {
     const struct process_clause *clause = item->process;
     const struct field *fields = plugin->arguments->fields;
@@ -251,8 +252,9 @@ static const struct expr *const *bind_arguments(struct binder *binder, const str
         if (args[at])
             binder_fail(binder, name.span, "'%s' is given twice", fields[at].name);
         const char *what = arena_printf(binder->arena, "'%s' of %s", fields[at].name, plugin->name);
-        args[at] =
-            convert(binder, plugin, &fields[at], row ? bind_term(binder, row, term) : bind_constant(binder, what, term), term->span);
+        args[at] = convert(binder, plugin, &fields[at],
+                           row ? bind_term(binder, row, term) : bind_constant(binder, what, term),
+                           term->span);
         if (!row && args[at]->kind != EXPR_LITERAL)
             binder_fail(binder, term->span, "%s must be a constant", what);
     }
@@ -279,9 +281,11 @@ const struct expr *bind_table_call(struct binder *binder, const struct clause *c
     if (call->input || call->time || call->uid)
         binder_fail(binder, item->span,
                     "%s is a table function, so it takes no table, on_time or uid; it is used as "
-                    "LATERAL TABLE(%s)", plugin->name, usage_of(binder, plugin));
-    const struct expr *rows = plugin_call(binder->arena, plugin, bind_arguments(binder, plugin, item, clause),
-                                          binder_where(binder, item->span), binder->error);
+                    "LATERAL TABLE(%s)",
+                    plugin->name, usage_of(binder, plugin));
+    const struct expr *rows =
+        plugin_call(binder->arena, plugin, bind_arguments(binder, plugin, item, clause),
+                    binder_where(binder, item->span), binder->error);
     if (!rows)
         binder_fail_at(binder, item->span);
     return rows;

@@ -123,12 +123,14 @@ struct relation *bind_insert(struct binder *binder, const struct catalog_entry *
 void bind_overwrite(struct binder *binder, const struct catalog_entry *sink,
                     const struct statement *statement, struct bound_statement *bound)
 {
-    const struct option_pair *name = options_pair(bound->sink->definition.options, NULL, "connector");
+    const struct option_pair *name =
+        options_pair(bound->sink->definition.options, NULL, "connector");
     const struct connector *connector = name ? connector_named(name->value) : NULL;
     if (connector && !connector->can_overwrite)
         binder_fail(binder, bound->span,
                     "INSERT OVERWRITE replaces files, but table '%s' has the connector '%s'; write "
-                    "INSERT INTO", sink->name, connector->name);
+                    "INSERT INTO",
+                    sink->name, connector->name);
     bound->overwrites = true;
     struct names keys = sink->clause.partition_key;
     if (!keys.count || statement->static_columns.count < keys.count)
@@ -137,7 +139,8 @@ void bind_overwrite(struct binder *binder, const struct catalog_entry *sink,
     fill_static_partition(binder, sink, statement, fillings);
     const struct expr **values = ARENA_NEW(binder->arena, const struct expr *, keys.count);
     for (uint32_t i = 0; i < keys.count; i++) {
-        struct filling filling = fillings[table_get_column(binder, &sink->clause, keys.items[i], sink->name)];
+        struct filling filling =
+            fillings[table_get_column(binder, &sink->clause, keys.items[i], sink->name)];
         if (filling.expr->kind != EXPR_LITERAL)
             binder_fail(binder, filling.span,
                         "the partition that INSERT OVERWRITE names must be a valid constant; to "

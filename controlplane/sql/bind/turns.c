@@ -186,9 +186,11 @@ static void check_overwrite(struct binder *binder, const struct bound_script *bo
     const char *folder = settings_text(binder->settings, "execution.checkpointing.dir");
     if (folder && *folder && (folder = disk_path_of(binder->arena, folder, &(struct error){0})) &&
         has_prefix(resolved(binder->arena, folder), own.uses->path))
-        binder_fail(binder, statement->span,
-                    "INSERT OVERWRITE replaces files in %s, which holds the job's checkpoints; give "
-                    "execution.checkpointing.dir another folder", own.uses->path);
+        binder_fail(
+            binder, statement->span,
+            "INSERT OVERWRITE replaces files in %s, which holds the job's checkpoints; give "
+            "execution.checkpointing.dir another folder",
+            own.uses->path);
 }
 
 void turns_check_overwrites(struct binder *binder, const struct bound_script *bound)
@@ -198,9 +200,10 @@ void turns_check_overwrites(struct binder *binder, const struct bound_script *bo
         if (!statement->overwrites)
             continue;
         if (!settings_integer(binder->settings, "execution.runtime-mode"))
-            binder_fail(binder, statement->span,
-                        "INSERT OVERWRITE needs batch mode; SET 'execution.runtime-mode' = 'batch', "
-                        "or write INSERT INTO");
+            binder_fail(
+                binder, statement->span,
+                "INSERT OVERWRITE needs batch mode; SET 'execution.runtime-mode' = 'batch', "
+                "or write INSERT INTO");
         check_overwrite(binder, bound, statement);
     }
 }

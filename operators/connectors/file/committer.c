@@ -163,7 +163,8 @@ static bool survey_folder(const struct committer *committer, const char *folder,
                    has_prefix(name + strlen(HELD_PREFIX), published)) {
             return error_set(error,
                              "%s holds rows that the job wrote as an INSERT OVERWRITE; undo the "
-                             "edit, or start over with --fresh", folder);
+                             "edit, or start over with --fresh",
+                             folder);
         } else if (has_prefix(name, published)) {
             uint64_t next = strtoull(name + strlen(published), NULL, 10) + 1;
             survey->next_number = MAX(survey->next_number, next);
@@ -236,7 +237,8 @@ static bool take_over(struct committer *committer, const struct sink_start *star
                 continue;
             const char *path = path_in(committer, arena, file, file->name), **found = NULL;
             if (survey->staged_count)
-                found = bsearch(&path, survey->staged, survey->staged_count, sizeof path, compare_paths);
+                found = bsearch(&path, survey->staged, survey->staged_count, sizeof path,
+                                compare_paths);
             if (found)
                 is_listed[found - survey->staged] = true;
             if (file->number != PART_STAYS_OPEN)
@@ -311,7 +313,8 @@ static const char *published_path(const struct committer *committer, struct aren
     const char *suffix = strchrnul(file->name + (*file->name == '.'), '.');
     int size = MAX((int)strlen(suffix) - (int)strlen(STAGED_SUFFIX), 0);
     return path_in(committer, arena, file,
-                   arena_printf(arena, "%spart-%s-%" PRIu64 "%.*s", committer->spec->overwrite ? HELD_PREFIX : "", committer->writer_id,
+                   arena_printf(arena, "%spart-%s-%" PRIu64 "%.*s",
+                                committer->spec->overwrite ? HELD_PREFIX : "", committer->writer_id,
                                 file->number, size, suffix));
 }
 
@@ -341,8 +344,8 @@ static bool find_errand(const struct committer *committer, struct arena *arena,
                      from, id);
 }
 
-bool committer_mark_success(const struct committer *committer, const char *folder, struct arena *arena,
-                         struct error *error)
+bool committer_mark_success(const struct committer *committer, const char *folder,
+                            struct arena *arena, struct error *error)
 {
     struct disk *disk = committer->disk;
     struct disk_status status;
@@ -364,7 +367,8 @@ static bool finish_folder(struct committer *committer, const char *folder, struc
     struct disk *disk = committer->disk;
     if (committer->is_durable && !disk->sync_folder(disk, folder, error))
         return false;
-    return committer->spec->success.waits || committer->spec->overwrite || committer_mark_success(committer, folder, arena, error);
+    return committer->spec->success.waits || committer->spec->overwrite ||
+           committer_mark_success(committer, folder, arena, error);
 }
 
 /* The marker while a commit adds to it. */
@@ -447,7 +451,8 @@ bool committer_commit(struct committer *committer, struct receipt receipt, struc
               commit_files(committer, &arena, receipt.id, staged, error);
     for (const struct staged_file *file = staged.files; ok && staged.count--; file++) {
         if (file->number == PARTITION_IS_DUE)
-            ok = committer_mark_success(committer, path_in(committer, &arena, file, ""), &arena, error);
+            ok = committer_mark_success(committer, path_in(committer, &arena, file, ""), &arena,
+                                        error);
     }
     arena_free(&arena);
     return ok;

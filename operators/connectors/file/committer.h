@@ -71,7 +71,7 @@ bool committer_open(struct committer *committer, const struct sink_start *start,
 bool committer_commit(struct committer *committer, struct receipt receipt, struct error *error);
 /* Leaves the success file in a folder, if the table has one. */
 bool committer_mark_success(const struct committer *committer, const char *folder,
- struct arena *arena, struct error *error);
+                            struct arena *arena, struct error *error);
 void committer_close(struct committer *committer);
 
 /* What the names of this writer's staged files start with. */

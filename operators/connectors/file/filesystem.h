@@ -79,9 +79,8 @@ extern const struct option_spec FILE_OPTIONS[];
 const char *file_table_path(struct arena *arena, const struct table_definition *table,
                             struct error *error);
 /* NULL if there is none, and after an error. */
-const struct name_pattern *file_table_pattern(struct arena *arena,
-                                              const struct table_definition *table,
-                                              struct error *error);
+const struct name_pattern *
+file_table_pattern(struct arena *arena, const struct table_definition *table, struct error *error);
 bool file_plan_sink(struct arena *arena, const struct sink_spec *sink,
                     const struct connector_settings *settings, struct node *node,
                     struct error *error);

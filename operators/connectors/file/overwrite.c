@@ -18,7 +18,7 @@ struct swap {
     const struct file_sink_spec *spec;
     struct disk *disk;
     struct arena arena;
-    const char *own; /* what the writer's published names start with */
+    const char *own;            /* what the writer's published names start with */
     struct paths held, folders; /* the latter have its parts, hidden or not */
     uint64_t part_count;
     struct paths partitions; /* those that are replaced, as sorted keys */
@@ -60,8 +60,9 @@ static bool find_parts(struct swap *swap, const char *folder, uint32_t depth, st
         if (is_held)
             add(swap, &swap->held, path);
         /* A crash can leave a rename half done, with both names. */
-        swap->part_count += !is_held || !bsearch(&(const char *){name + strlen(HELD_PREFIX)}, names.names,
-                                     names.count, sizeof name, compare_paths);
+        swap->part_count +=
+            !is_held || !bsearch(&(const char *){name + strlen(HELD_PREFIX)}, names.names,
+                                 names.count, sizeof name, compare_paths);
     }
     if (is_leaf && swap->part_count > count_before)
         add(swap, &swap->folders, folder);
@@ -105,9 +106,11 @@ static const char *key_of_file(struct swap *swap, const char *path)
             text = partition_timestamp(arena, text);
         const struct expr *plain =
             expr_literal(arena, type_of(TYPE_VARCHAR), (struct value){.bytes = text});
-        const struct expr *typed = type_is_string(field->type) ? NULL :
-            expr_cast(&(struct expr_context){arena, swap->spec->zone}, plain, field->type, CAST_EXACT,
-                      "", &(struct error){0});
+        const struct expr *typed =
+            type_is_string(field->type)
+                ? NULL
+                : expr_cast(&(struct expr_context){arena, swap->spec->zone}, plain, field->type,
+                            CAST_EXACT, "", &(struct error){0});
         add_to_key(swap, &key, typed && typed->kind == EXPR_LITERAL ? typed : plain);
     }
     return arena_take(arena, &key).data;
@@ -136,8 +139,8 @@ static bool is_replaced(struct swap *swap, const char *path)
     if (!swap->spec->table->partition_key.count)
         return true;
     const char *key = swap->partitions.count ? key_of_file(swap, path) : NULL;
-    return key && bsearch(&key, swap->partitions.items, swap->partitions.count, sizeof key,
-                          compare_paths);
+    return key &&
+           bsearch(&key, swap->partitions.items, swap->partitions.count, sizeof key, compare_paths);
 }
 
 /* A file behind a link to a folder is read as the table's, but lies elsewhere. */
@@ -200,7 +203,8 @@ static bool remove_files(struct swap *swap, struct paths files, struct error *er
     struct disk *disk = swap->disk;
     for (size_t i = 0; i < files.count; i++) {
         const char *folder = folder_of(swap, files.items[i]);
-        bool is_last = i + 1 == files.count || strcmp(folder, folder_of(swap, files.items[i + 1])) != 0;
+        bool is_last =
+            i + 1 == files.count || strcmp(folder, folder_of(swap, files.items[i + 1])) != 0;
         if (!disk->remove(disk, files.items[i], error) ||
             (is_last && !disk->sync_folder(disk, folder, error)))
             return false;

@@ -281,7 +281,7 @@ TEST(mistakes_are_named)
         {"SELECT * FROM t TABLESAMPLE (", "TABLESAMPLE is not supported"},
         {"CREATE CATALOG c WITH ('type' = 'hive')", "'type' must be 'jdbc'"},
         {"CREATE TEMPORARY SYSTEM FUNCTION f AS 'F'; SELECT f(1)", "weir cannot run a Java"},
-        {"INSERT OVERWRITE u TABLE u", "INSERT OVERWRITE is not supported"},
+        {"UPSERT INTO u TABLE u", "UPSERT is not supported"},
         {"SELECT * FROM t, LATERAL TABLE(f(id))", "table function 'f' is not supported"},
         {"SELECT SUM(id) OVER (ORDER BY ts ROWS 1 FOLLOWING) FROM t", "FOLLOWING"},
     };

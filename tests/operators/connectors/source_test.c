@@ -88,6 +88,18 @@ TEST(only_what_came_before_a_completed_snapshot_is_acknowledged)
     rig_close();
 }
 
+TEST(a_spent_source_acknowledges_nothing_more)
+{
+    rig_open(1, false, false);
+    send(add("a"), 0, "1", 1);
+    settle();
+    rig.stage.is_spent = true;
+    rig.node.class->checkpointing(&rig.ops[0], 1);
+    rig.completed = 1;
+    CHECK_TEXT(settle(), "");
+    rig_close();
+}
+
 TEST(an_upsert_message_without_a_value_deletes_and_a_bad_key_is_set_aside)
 {
     rig_open(1, false, true);

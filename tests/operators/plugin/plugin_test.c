@@ -76,6 +76,53 @@ TEST(pending_calls_survive_crashes_and_hold_the_watermark)
     check_with_events(&job, 4);
 }
 
+TEST(table_functions_survive_crashes_over_inserts_and_updates)
+{
+    struct simulation job = {0};
+    job.sql = SCRIPT(
+        &job.arena, LOAD("series"), EVENTS(""),
+        SINK("inserts", "json", "SELECT k, n, i FROM events, LATERAL TABLE(series(MOD(n, 4)))"),
+        SINK("changes", "debezium-json",
+             "SELECT k, i FROM (SELECT k, SUM(n) AS total FROM events GROUP BY k)"
+             "  LEFT JOIN LATERAL TABLE(series(MOD(total, 5))) ON TRUE"));
+    check_with_events(&job, 12);
+}
+
+TEST(checkpoints_fall_inside_large_table_calls)
+{
+    struct simulation job = {.read_bytes = 4096, .rows_between_crashes = 10};
+    job.sql = SCRIPT(&job.arena, LOAD("series"), EVENTS(""),
+                     SINK("o", "json",
+                          "SELECT k, i FROM events, LATERAL TABLE(series(n))"
+                          "  WHERE MOD(i, 1000) = 0"));
+    simulation_add_file(&job, "in/events.csv", "a,50000,w,1\nb,50000,w,2\n");
+    struct simulation_totals totals = simulation_check(&job, 2);
+    CHECK(totals.taken.runs > 2 * 4 && totals.most_rows_in_a_step < 10000);
+}
+
+TEST(no_step_makes_two_large_table_calls)
+{
+    struct world *world = world_new(1);
+    struct arena arena = {0};
+    world->is_fair = true;
+    fake_disk_put(world->disk, "in/a.csv", slice_of("a,20000,w,1\nb,20000,w,2\nc,20000,w,3\n"));
+    REQUIRE(world_plan(
+        world,
+        SCRIPT(&arena, LOAD("series"), EVENTS(""),
+               SINK("o", "csv", "SELECT i FROM events, LATERAL TABLE(series(n)) WHERE i = 7"))));
+    world->config.assembly.parallelism = 1;
+    REQUIRE(world_start(world));
+    const struct op *calls = world->engine->assembly.stages[1].stage.operators[0];
+    REQUIRE(calls->node->class == &PACED_CALC_OPERATOR);
+    uint64_t made = 0;
+    for (; world_step(world) == JOB_RUNNING; made = counter_get(&calls->counters.rows_out))
+        REQUIRE(counter_get(&calls->counters.rows_out) <= made + 1);
+    CHECK_INT(made, 3);
+    world_end_run(world, true);
+    arena_free(&arena);
+    world_free(world);
+}
+
 static size_t entries_of_process(const struct world *world)
 {
     const struct assembly *assembly = &world->engine->assembly;

@@ -353,6 +353,44 @@ static struct weir_value read_state(struct weir_call *call, UNUSED const struct 
 }
 FUNCTION(stateful_scalar, .result = "INT", .scalar = read_state);
 
+/* Table functions. */
+
+static void emit_words(struct weir_call *call, const struct weir_value *arguments)
+{
+    struct weir_bytes text = arguments[0].bytes;
+    for (size_t start = 0, end = 0; start < text.size; start = ++end) {
+        while (end < text.size && text.data[end] != ' ')
+            end++;
+        if (end > start)
+            weir_emit(call, ROW(TEXT(text.data + start, end - start), INTEGER(start)));
+    }
+}
+FUNCTION(words, .arguments = "text STRING", .result = "word STRING, place INT",
+         .table = emit_words);
+
+/* It fails after its rows, which must then not come out. */
+static void emit_series(struct weir_call *call, const struct weir_value *arguments)
+{
+    if (arguments[0].is_null)
+        weir_emit(call, arguments);
+    for (int64_t i = 1; i <= llabs(arguments[0].integer); i++)
+        weir_emit(call, ROW(INTEGER(i)));
+    if (arguments[0].integer < 0)
+        weir_fail(call, "the count is below zero");
+}
+FUNCTION(series, WEIR_TAKES_NULLS, "n BIGINT", "i BIGINT", .table = emit_series);
+FUNCTION(blocking_table, WEIR_BLOCKING, "n BIGINT", "i BIGINT", .table = emit_series);
+FUNCTION(no_columns, .result = "", .table = emit_series);
+
+/* As the header of version 1 laid a function out. */
+WEIR_EXPORT const struct {
+    uint32_t abi_version, flags;
+    const char *arguments, *result;
+    void *open, *close;
+    struct weir_value (*scalar)(struct weir_call *, const struct weir_value *);
+    const void *input, *states, *process, *on_timer;
+} of_version_1 = {1, .arguments = "text STRING", .result = "STRING", .scalar = shout_text};
+
 WEIR_EXPORT const struct weir_function from_the_future = {WEIR_ABI_VERSION + 1};
 WEIR_EXPORT const struct weir_function unversioned = {.result = "INT", .scalar = first};
 WEIR_EXPORT const int not_a_function = WEIR_ABI_VERSION;

@@ -120,9 +120,10 @@ static void specify(struct planner *planner, const struct step *step)
 {
     struct sink *sink = step->own;
     struct plan *plan = planner->plan;
-    struct sink_spec *spec = PLAN_NEW(planner, sink_spec, sink->table, sink->input,
-                                      step->updater ? sink->traits.changelog : CHANGELOG_APPEND,
-                                      step->bounded, step_follows_instants(planner, step), sink->overwrite);
+    struct sink_spec *spec =
+        PLAN_NEW(planner, sink_spec, sink->table, sink->input,
+                 step->updater ? sink->traits.changelog : CHANGELOG_APPEND, step->bounded,
+                 step_follows_instants(planner, step), sink->overwrite);
     *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
         (struct plan_endpoint){sink->table, step->node, true, sink->traits};
     connector_plan_sink(planner->arena, spec, &sink->settings, step->node, planner->error);
