@@ -200,13 +200,26 @@ static bool reveal(struct swap *swap, struct error *error)
 
 static bool remove_files(struct swap *swap, struct paths files, struct error *error)
 {
-    struct disk *disk = swap->disk;
     for (size_t i = 0; i < files.count; i++) {
-        const char *folder = folder_of(swap, files.items[i]);
-        bool is_last =
-            i + 1 == files.count || strcmp(folder, folder_of(swap, files.items[i + 1])) != 0;
-        if (!disk->remove(disk, files.items[i], error) ||
-            (is_last && !disk->sync_folder(disk, folder, error)))
+        if (!swap->disk->remove(swap->disk, files.items[i], error))
+            return false;
+    }
+    return true;
+}
+
+/* Any of them may have lost a file to a run that was killed before it could sync. */
+static bool sync_folders(struct swap *swap, const char *path, struct error *error)
+{
+    struct disk *disk = swap->disk;
+    struct disk_status status;
+    struct disk_names names = {0};
+    if (!disk->status(disk, path, &status, error) ||
+        (status.kind == DISK_FOLDER && !(disk->sync_folder(disk, path, error) &&
+                                         disk->list(disk, path, &swap->arena, &names, error))))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        if (!strchr("._", names.names[i][0]) &&
+            !sync_folders(swap, path_join(&swap->arena, path, names.names[i]), error))
             return false;
     }
     return true;
@@ -232,7 +245,7 @@ bool overwrite_replace(const struct committer *committer, struct error *error)
                        "its other files are kept; start over with --fresh",
                        swap.spec->path, swap.part_count, committer->next_number);
     ok = ok && find_old_files(&swap, error) && reveal(&swap, error) &&
-         remove_files(&swap, swap.old, error);
+         remove_files(&swap, swap.old, error) && sync_folders(&swap, swap.spec->path, error);
     for (size_t i = 0; ok && i < swap.folders.count; i++)
         ok = committer_mark_success(committer, swap.folders.items[i], &swap.arena, error);
     arena_free(&swap.arena);
