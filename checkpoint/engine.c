@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "checkpoint/protocol/claim.h"
+#include "checkpoint/storage/match_seeds.h"
 #include "checkpoint/storage/origin.h"
 #include "checkpoint/storage/restore.h"
 #include "checkpoint/task/early_end.h"
@@ -462,6 +463,19 @@ bool engine_attach(struct engine *engine, struct error *error)
            open_archive(engine, error);
 }
 
+static void order_seeds(struct engine *engine)
+{
+    struct assembly *assembly = &engine->assembly;
+    const struct graph *graph = assembly->config.graph;
+    for (uint32_t n = 0; n < graph->node_count; n++) {
+        const bool *takers = match_seed(&engine->arena, graph, &engine->match, graph->nodes[n]);
+        for (uint32_t subtask = 0; takers && subtask < assembly->config.parallelism; subtask++) {
+            assembly_instance(assembly, n, subtask)->task->seeding.takers = takers;
+            assembly->run.seeding_count++;
+        }
+    }
+}
+
 bool engine_start(struct engine *engine, struct error *error)
 {
     struct assembly *assembly = &engine->assembly;
@@ -474,6 +488,7 @@ bool engine_start(struct engine *engine, struct error *error)
             return false;
     }
     assembly_spread_idleness(assembly);
+    order_seeds(engine);
     engine->coordinator =
         coordinator_new(assembly, engine->archive, &engine->base, &engine->config.coordinator);
     return true;

@@ -141,6 +141,8 @@ static void trigger(struct coordinator *self, bool is_final)
 
 static void step_idle(struct coordinator *self)
 {
+    if (atomic_load(&self->run->seeding_count))
+        return;
     bool all_finished = true;
     for (uint32_t t = 0; t < self->assembly->task_count; t++) {
         const struct task *task = self->assembly->tasks[t];
@@ -516,6 +518,8 @@ int64_t coordinator_patience_ns(const struct coordinator *coordinator)
     int64_t now_ns = clock_now_ns();
     if (coordinator->phase != IDLE)
         return MIN((now_ns - coordinator->phase_began_ns) / 8, LONGEST_PATIENCE_NS);
+    if (atomic_load(&coordinator->run->seeding_count))
+        return LONGEST_PATIENCE_NS;
     int64_t due_ns =
         coordinator->request && !coordinator->request->drain ? 0 : coordinator->next_due_ns;
     int64_t limit_ns = idle_limit_ns(LONGEST_PATIENCE_NS);

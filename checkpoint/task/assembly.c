@@ -20,6 +20,7 @@ static struct task *add_task(struct assembly *assembly, const struct node *head,
     struct task *task = NEW(struct task, 1);
     task->run = &assembly->run;
     task->subtask = subtask;
+    task->desk = head->holds_rows ? config->desk : NULL;
     task->store = (struct store){
         .first_group = first, .last_group = last, .epoch = next_id, .error = &task->error};
     task->progress.watermark_ms = TIME_MIN;

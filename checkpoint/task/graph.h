@@ -116,6 +116,11 @@ struct node {
     bool ends_early; /* it may end before its input does: see early_end.h */
     bool retracts;   /* it may take back rows that it has given */
     enum stray_effect strays;
+    /* Its state has the rows that it has given and not taken back, by these of their columns. */
+    bool holds_rows;
+    struct column_list held_key;
+    bool relays;        /* it only filters, projects, merges or reorders changes */
+    bool takes_upserts; /* a sink whose table keeps a row for each key */
 };
 
 struct graph {

@@ -62,6 +62,9 @@ static void emit(struct instance *instance, enum port port, const struct batch *
             return;
         if (UNLIKELY(stage_is_spent(consumer->stage)))
             continue;
+        if (UNLIKELY(task->seeding.takers) && instance == task_head(task) && port == PORT_MAIN &&
+            task->seeding.takers[consumer->stage->node->index] != task->seeding.is_giving)
+            continue;
         if (consumer->next)
             instance_process(consumer->next, 0, batch);
         else

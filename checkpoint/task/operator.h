@@ -44,6 +44,12 @@ struct handover {
     void (*discard)(void *context); /* if none does */
 };
 
+/* Rows of an operator's output, one after another: see dataplane/row.h. */
+struct held_rows {
+    struct bytes encoded;
+    uint32_t count;
+};
+
 struct operator_class {
     size_t state_size; /* of the zeroed block at op->state */
     /* May take part of a batch. A class with `fire` or `poll` is a head too. */
@@ -86,6 +92,13 @@ struct operator_class {
     /* The task is snapshotting for checkpoint `id`, which holds all that the operator has done so
      * far. For a source that acknowledges upstream. It counts towards the pause. */
     void (*checkpointing)(struct op *op, uint64_t id);
+
+    /* For a node that `holds_rows`: its table of keys, which are hashed. And for one that has not
+     * expired, appends its current rows from number `first` on, and changes nothing. Returns the
+     * number to go on from, or zero if there are no more. Both are called on the worker. */
+    struct table *(*held_keys)(struct op *op);
+    uint64_t (*read_held)(struct op *op, const struct entry *key, uint64_t first,
+                          struct held_rows *rows);
 
     /* The run has stopped at a checkpoint, and the next is about to go on from it. */
     struct handover (*hand_over)(struct stage *stage);

@@ -40,7 +40,8 @@ struct run {
     struct watermark_aligner *aligners; /* a list: see watermark_aligner.h */
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t completed_id;
     _Atomic bool checkpoint_wanted;
-    _Atomic bool has_finished; /* the input has ended, and all output is committed */
+    _Atomic uint32_t seeding_count; /* of tasks; no checkpoint begins before it is zero */
+    _Atomic bool has_finished;      /* the input has ended, and all output is committed */
     _Atomic bool stopping;
     _Atomic bool failure_claimed, has_failed;
     struct error failure; /* readable once has_failed */

@@ -167,6 +167,10 @@ static bool run_head(struct task *task)
         finish(task);
         return true;
     }
+    if (UNLIKELY(task->seeding.takers) && !task->inbox.held) {
+        task_give_seed(task);
+        return true;
+    }
     if (task_update_watermark(task)) {
         class->fire(head);
         return true;
@@ -292,6 +296,7 @@ bool task_step(struct task *task)
         task_update_watermark(task);
         progressed |= task_flush(task, false);
         progressed |= tend_store(task, may_work);
+        progressed |= task->desk && desk_serve(task->desk, &task_head(task)->op);
     }
     arena_reset(&task->scratch);
     if (progressed)

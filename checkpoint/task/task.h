@@ -8,7 +8,9 @@
 #include "checkpoint/protocol/sink_pump.h"
 #include "checkpoint/state/store.h"
 #include "checkpoint/task/inbox.h"
+#include "checkpoint/task/inquiry.h"
 #include "checkpoint/task/outbox.h"
+#include "checkpoint/task/seed.h"
 #include "dataplane/histogram.h"
 
 /* Where an operator's rows go: to the next of its chain, or else out of the task. */
@@ -93,6 +95,8 @@ struct task {
     struct store store;
     struct timeline timeline;
     struct arena scratch;
+    struct desk *desk; /* NULL unless its head can be asked for its rows */
+    struct seeding seeding;
 
     int64_t now_ns, wall_due_ns;
     int64_t tended_ns;      /* when the last slice of background work ended */

@@ -84,7 +84,7 @@ bool arguments_parse(struct arena *arena, const struct command *command, int cou
         most += *c == ' ';
         optional += *c == '[';
     }
-    if (arguments->word_count > most)
+    if (arguments->word_count > most && !strstr(command->words, "]..."))
         return error_set(error, "unexpected argument '%s'", arguments->words[most]);
     return arguments->word_count + optional >= most ||
            error_set(error, "`weir %s` needs %s", command->name, command->words);

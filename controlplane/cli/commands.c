@@ -7,6 +7,7 @@ extern const struct command EXPLAIN_COMMAND;
 extern const struct command LIST_COMMAND;
 extern const struct command TOP_COMMAND;
 extern const struct command WHY_COMMAND;
+extern const struct command QUERY_COMMAND;
 extern const struct command SAVEPOINT_COMMAND;
 extern const struct command STOP_COMMAND;
 extern const struct command CANCEL_COMMAND;
@@ -27,6 +28,7 @@ const struct command *const COMMANDS[] = {
     &LIST_COMMAND,
     &TOP_COMMAND,
     &WHY_COMMAND,
+    &QUERY_COMMAND,
     &SAVEPOINT_COMMAND,
     &STOP_COMMAND,
     &CANCEL_COMMAND,

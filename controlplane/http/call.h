@@ -7,6 +7,7 @@
 #include "dataplane/bytes.h"
 
 #define CALL_ARGUMENT_LIMIT 3
+#define CALL_JSON "application/json; charset=UTF-8"
 
 /* A header that is absent is NULL. */
 struct request_headers {
@@ -30,6 +31,8 @@ struct call {
     struct bytes *answer;
 };
 
+/* The body, which is an object or empty. Answers the call if it is not, and returns NULL. */
+json_t *call_read_object(struct call *call);
 /* Takes over `value`. */
 void call_answer(struct call *call, unsigned status, json_t *value);
 /* Answers {"errors": [TEXT]}, and returns NULL, for a route or a check to pass on. */

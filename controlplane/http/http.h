@@ -4,8 +4,8 @@
  *     observer.c,       ----- views ---->  server.c, access.c, routes.c,
  *     checkpoint_log.c  <-- operations --  rest_*.c, prometheus.c
  *
- * The two share only exchange.h, which has no lock. So no client can hold up the coordinator, and
- * the server still answers while the control thread restores a checkpoint.
+ * The two share only exchange.h and the desk for queries, which have no lock. So no client can hold
+ * up the coordinator, and the server still answers while the control thread restores a checkpoint.
  */
 #pragma once
 

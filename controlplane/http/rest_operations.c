@@ -48,13 +48,8 @@ static bool check_field(struct call *call, const struct body_field *fields, cons
 
 static json_t *read_body(struct call *call, const struct body_field *fields)
 {
-    json_error_t fault;
-    json_t *body = call->body.size ? json_loadb(call->body.data, call->body.size,
-                                                JSON_REJECT_DUPLICATES, &fault)
-                                   : json_object();
-    bool ok = json_is_object(body) ||
-              call_refuse(call, MHD_HTTP_BAD_REQUEST, "the body must be a JSON object%s%s",
-                          body ? "" : ": ", body ? "" : fault.text);
+    json_t *body = call_read_object(call);
+    bool ok = body != NULL;
     for (void *at = ok ? json_object_iter(body) : NULL; ok && at;
          at = json_object_iter_next(body, at))
         ok = check_field(call, fields, json_object_iter_key(at), json_object_iter_value(at));

@@ -20,6 +20,7 @@ EMBED(PAGE_SUMMARY, "controlplane/http/page/summary.js");
 EMBED(PAGE_GRAPH, "controlplane/http/page/graph.js");
 EMBED(PAGE_LATENCY, "controlplane/http/page/latency.js");
 EMBED(PAGE_CHECKPOINTS, "controlplane/http/page/checkpoints.js");
+EMBED(PAGE_ROWS, "controlplane/http/page/rows.js");
 
 #define SCRIPT "text/javascript; charset=utf-8"
 
@@ -35,6 +36,7 @@ static const struct file {
     {"/page/graph.js", SCRIPT, PAGE_GRAPH},
     {"/page/latency.js", SCRIPT, PAGE_LATENCY},
     {"/page/checkpoints.js", SCRIPT, PAGE_CHECKPOINTS},
+    {"/page/rows.js", SCRIPT, PAGE_ROWS},
 };
 
 static json_t *health(struct call *call)
@@ -56,6 +58,7 @@ static const struct route {
     const char *method, *pattern;
     json_t *(*answer)(struct call *call);
     enum audience audience;
+    bool needs_no_figures; /* so it does not wait for a new view */
 } ROUTES[] = {
     {"GET", "/health", health, AUDIENCE_TOKENLESS},
     {"GET", "/metrics", prometheus_answer},
@@ -71,6 +74,8 @@ static const struct route {
     {"GET", "/jobs/*/plan", rest_job_plan},
     {"GET", "/jobs/*/latency", rest_latency},
     {"GET", "/jobs/*/diagnosis", rest_diagnosis},
+    {"GET", "/jobs/*/tables", rest_tables},
+    {"POST", "/jobs/*/query", rest_query, .needs_no_figures = true},
     {"GET", "/jobs/*/vertices/*/backpressure", rest_backpressure},
     {"GET", "/jobs/*/checkpoints", rest_checkpoints},
     {"POST", "/jobs/*/checkpoints", rest_trigger_checkpoint},
@@ -163,7 +168,10 @@ static json_t *dispatch(struct router *self, struct call *call)
     if (!route)
         return call_refuse(call, MHD_HTTP_NOT_FOUND,
                            "there is no such route; /jobs/overview is a start");
-    refresh_view(self);
+    if (route->needs_no_figures)
+        take_view(self);
+    else
+        refresh_view(self);
     call->view = self->view;
     call->exchange = self->exchange;
     if (call->arguments[0].size && !slice_equal(call->arguments[0], slice_of(call->view->life.id)))

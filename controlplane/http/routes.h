@@ -30,6 +30,10 @@ json_t *rest_latency(struct call *call);
 json_t *rest_diagnosis(struct call *call);
 json_t *rest_outcome(struct call *call);
 
+/* rest_query.c */
+json_t *rest_tables(struct call *call);
+json_t *rest_query(struct call *call);
+
 /* rest_checkpoints.c */
 json_t *rest_checkpoints(struct call *call);
 json_t *rest_checkpoint_config(struct call *call);

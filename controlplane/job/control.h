@@ -22,6 +22,10 @@ void control_serve(struct job *job);
  * The selector is a checkpoint folder, a script, a job's name or id, or a process id. NULL means
  * the only job, or else the only one that was started in this folder. */
 json_t *control_call(const char *selector, json_t *request, struct error *error);
+/* The same in two parts, for several requests: the name of the job's socket, to be freed, and one
+ * reply. The request stays the caller's. */
+char *control_find(const char *selector, struct error *error);
+json_t *control_ask(const char *socket, const json_t *request, struct error *error);
 /* The replies to "describe" of all the jobs that this user may control. */
 json_t *control_list(void);
 

@@ -146,19 +146,31 @@ static const json_t *choose(const json_t *jobs, const char *selector, struct err
     return NULL;
 }
 
+char *control_find(const char *selector, struct error *error)
+{
+    json_t *jobs = find_candidates(selector);
+    const json_t *job = choose(jobs, selector, error);
+    char *socket = job ? memory_strdup(json_string_value(json_object_get(job, "socket"))) : NULL;
+    json_decref(jobs);
+    return socket;
+}
+
+json_t *control_ask(const char *socket, const json_t *request, struct error *error)
+{
+    json_t *reply = exchange(socket, request, 0);
+    const char *failure = json_string_value(json_object_get(reply, "error"));
+    if (reply && !failure)
+        return reply;
+    error_set(error, "%s", failure ? failure : "the job ended without an answer; see its log");
+    json_decref(reply);
+    return NULL;
+}
+
 json_t *control_call(const char *selector, json_t *request, struct error *error)
 {
-    json_t *jobs = find_candidates(selector), *reply = NULL;
-    const json_t *job = choose(jobs, selector, error);
-    if (job && !(reply = exchange(json_string_value(json_object_get(job, "socket")), request, 0)))
-        error_set(error, "the job ended without an answer; see its log");
-    const char *failure = json_string_value(json_object_get(reply, "error"));
-    if (failure) {
-        error_set(error, "%s", failure);
-        json_decref(reply);
-        reply = NULL;
-    }
-    json_decref(jobs);
+    char *socket = control_find(selector, error);
+    json_t *reply = socket ? control_ask(socket, request, error) : NULL;
+    free(socket);
     json_decref(request);
     return reply;
 }

@@ -6,6 +6,7 @@
 #include "controlplane/job/control.h"
 #include "controlplane/job/metrics_json.h"
 #include "controlplane/monitor/replies.h"
+#include "controlplane/query/query.h"
 #include "dataplane/clock.h"
 #include "dataplane/log.h"
 #include "dataplane/memory.h"
@@ -24,6 +25,7 @@ struct client {
     json_t *(*await)(struct client *client, struct job *job);
     struct job_request job_request;
     uint32_t rescale_count;
+    struct query *query;
     char *reply;
     struct slice unsent; /* of that */
 };
@@ -132,6 +134,38 @@ static json_t *rescale(struct client *client, struct job *job)
                                                                            : failure(error.text);
 }
 
+static json_t *json_lines(struct query *query)
+{
+    struct bytes text = {0};
+    query_write_json(query, '\n', &text);
+    if (text.size)
+        bytes_append_char(&text, '\n');
+    json_t *reply = json_pack("{so}", "text", json_text(bytes_text(&text)));
+    bytes_free(&text);
+    return reply;
+}
+
+static json_t *await_query(struct client *client, UNUSED struct job *job)
+{
+    struct query *query = client->query;
+    if (!query_step(query))
+        return NULL;
+    if (error_is_set(&query->error))
+        return failure(query->error.text);
+    json_t *reply = json_is_true(json_object_get(client->request, "grid"))
+                        ? query_grid(query, json_object_get(client->request, "widths"))
+                        : json_lines(query);
+    json_object_set_new(reply, "cursor", json_text(query->cursor));
+    return reply;
+}
+
+static json_t *start_query(struct client *client, struct job *job)
+{
+    client->query = query_start(&job->plan, job->desk, json_object_get(client->request, "query"));
+    client->await = await_query;
+    return NULL;
+}
+
 static json_t *metrics(const struct job *job)
 {
     return job->state == JOB_STATE_RUNNING ? metrics_json(job)
@@ -146,7 +180,7 @@ static const struct {
 } COMMANDS[] = {
     {"describe", describe},    {"metrics", metrics},         {"why", why_json},
     {"top", top_json},         {"savepoint", .act = submit}, {"stop", .act = submit},
-    {"cancel", .act = cancel}, {"rescale", .act = rescale},
+    {"cancel", .act = cancel}, {"rescale", .act = rescale},  {"query", .act = start_query},
 };
 
 static json_t *dispatch(struct client *client, struct job *job)
@@ -163,6 +197,7 @@ static json_t *dispatch(struct client *client, struct job *job)
 static void hang_up(struct client *client)
 {
     free(client->reply);
+    query_free(client->query);
     json_decref(client->request);
     bytes_free(&client->line);
     close(client->socket);
@@ -187,6 +222,7 @@ static void dismiss(struct client *client, json_t *reply)
 {
     client->reply = json_dumps(reply, JSON_COMPACT);
     client->unsent = slice_of(client->reply);
+    client->heard_ns = clock_now_ns();
     json_decref(reply);
     send_reply(client);
 }
@@ -219,6 +255,7 @@ static void accept_client(const struct server *server, struct client *client)
 static int64_t serve(void *context, struct job *job)
 {
     struct server *server = context;
+    int64_t patience_ns = NEVER;
     bool may_accept = clock_now_ns() >= server->next_accept_ns && job->state != JOB_STATE_ENDED;
     for (struct client *client = server->clients; client < server->clients + CLIENT_LIMIT;
          client++) {
@@ -229,15 +266,17 @@ static int64_t serve(void *context, struct job *job)
         }
         if (client->socket < 0)
             continue;
-        if (client->reply) {
+        json_t *reply = NULL;
+        if (client->reply)
             send_reply(client);
-            continue;
-        }
-        json_t *reply = client->await ? client->await(client, job) : read_request(client, job);
+        else
+            reply = client->await ? client->await(client, job) : read_request(client, job);
         if (reply)
             dismiss(client, reply);
+        if (client->query)
+            patience_ns = QUERY_POLL_NS;
     }
-    return NEVER;
+    return patience_ns;
 }
 
 static void end(void *context, struct job *job)

@@ -51,6 +51,7 @@ struct job {
     uint32_t wanted_parallelism;    /* above zero while a rescale is under way */
     struct handover *handovers;     /* by node */
     struct folder_lock lock;
+    struct desk *desk; /* for queries, which other threads may make too */
 };
 
 /* Start with a zeroed job, apply the profile and -D to its settings, then plan. */

@@ -86,6 +86,7 @@ static bool configure(struct job *job, const char *name, struct slice text, stru
         !host_plan(&job->host, &job->settings, error))
         return false;
     job->config.assembly.graph = &job->plan.graph;
+    job->config.assembly.desk = job->desk = job->desk ?: NEW(struct desk, 1);
     /* One script under two names that its user chose is two jobs. */
     const char *chosen = job->config.job_name ? job->config.job_name : "";
     job->config.script_hash =
@@ -142,6 +143,7 @@ void job_free(struct job *job)
 {
     monitor_free(job->monitor);
     engine_free(job->engine);
+    desk_free(job->desk);
     free(job->restarts.times_ns);
     free(job->observers);
     arena_free(&job->arena);

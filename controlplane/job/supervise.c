@@ -206,7 +206,12 @@ static enum job_status run_once(struct job *job, struct error *error)
         job->config.has_run = true;
         if (!job->is_quiet)
             report_start(job);
+        const struct assembly_config *layout = &job->engine->assembly.config;
+        struct desk_run run = {job->run_count, (uint16_t)layout->parallelism,
+                               (uint16_t)layout->group_count};
+        atomic_store(&job->desk->run, run);
         status = watch_run(job);
+        atomic_store(&job->desk->run, (struct desk_run){0});
         job->state = JOB_STATE_RESTARTING;
     }
     runner_stop(&job->runner);

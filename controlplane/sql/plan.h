@@ -9,6 +9,8 @@ struct plan_endpoint {
     const struct node *node;
     bool is_sink;
     struct table_traits traits;
+    const struct type *written; /* a sink's columns */
+    const struct zone *zone;    /* likewise */
 };
 
 /* An operator whose result would be wrong for good if rows were replayed. */

@@ -97,6 +97,8 @@ const struct operator_class NORMALIZE_OPERATOR = {
     .state_size = sizeof(struct normalize),
     .open = normalize_open,
     .process = normalize_process,
+    .held_keys = single_rows_held_keys,
+    .read_held = single_rows_read_held,
 };
 
 static void materialize_open(struct op *op)
@@ -163,9 +165,26 @@ static uint32_t materialize_process(struct op *op, uint32_t input UNUSED, const 
     return done;
 }
 
+static struct table *materialize_held_keys(struct op *op)
+{
+    return ((struct keyed_rows *)op->state)->owners;
+}
+
+static uint64_t materialize_read_held(struct op *op, const struct entry *owner,
+                                      uint64_t first UNUSED, struct held_rows *rows)
+{
+    const struct collection *collection = ((struct keyed_rows *)op->state)->collections[0];
+    const struct entry *shown = collection_last(collection, owner);
+    if (shown && !entry_is_expired(collection->elements, shown))
+        stored_append(rows, shown, 0);
+    return 0;
+}
+
 const struct operator_class MATERIALIZE_OPERATOR = {
     .state_size = sizeof(struct keyed_rows),
     .yields = true,
     .open = materialize_open,
     .process = materialize_process,
+    .held_keys = materialize_held_keys,
+    .read_held = materialize_read_held,
 };

@@ -63,6 +63,7 @@ class RestAccessTest(ServedTest):
         for wrong in ({}, {"Authorization": f"Bearer {TOKEN}x"}, {"Authorization": "Bearer "}):
             self.assertEqual(rest.call("POST", f"{job}/stop", {}, wrong).status, 401)
             self.assertEqual(rest.call("PATCH", job, None, wrong).status, 401)
+            self.assertEqual(rest.call("POST", f"{job}/query", {}, wrong).status, 401)
             for path in ("/jobs", "/metrics", job, "/v1/jobs/overview"):
                 self.assertEqual(rest.call("GET", path, headers=wrong).status, 401)
         for path in ("/config", "/metrics", job, f"{job}/config", f"{job}/checkpoints/config"):

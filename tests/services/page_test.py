@@ -55,6 +55,38 @@ class PageTest(ServedTest):
         self.kill(self.process)
         self.wait_for("#state", "not answering")
 
+    def test_the_page_shows_a_tables_rows_as_text_by_key_and_page_by_page(self):
+        rest = self.serve("""
+            CREATE TABLE g (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '5000',
+                'fields.n.min' = '1', 'fields.n.max' = '60');
+            CREATE TABLE totals (k STRING, n BIGINT) WITH ('connector' = 'blackhole');
+            CREATE TABLE copies (n INT) WITH ('connector' = 'blackhole');
+            INSERT INTO totals SELECT '<b>' || CAST(n AS STRING), MAX(9007199254740993) FROM g
+            GROUP BY '<b>' || CAST(n AS STRING);
+            INSERT INTO copies SELECT n FROM g;""")
+        route = f"{rest.job_path()}/query"
+        self.wait_until(
+            lambda: len(rest.call("POST", route, {"table": "totals"}).json["rows"]) > 59
+        )
+        self.visit(rest)
+        browser = self.browser
+        self.wait_for("#rows-note", "Give k to look up one key")
+        browser.click("#rows-show")
+        self.wait_for("#rows-note", "50 rows")
+        keys = browser.texts("#rows td:first-child")
+        browser.click("#rows-next")
+        self.wait_for("#rows-note", "10 rows")
+        keys += browser.texts("#rows td:first-child")
+        self.assertCountEqual(keys, [f"<b>{n}" for n in range(1, 61)])
+        browser.evaluate("document.querySelector('#rows-where input').value = '<b>7'")
+        browser.click("#rows-show")
+        self.wait_for("#rows-note", "1 row")
+        self.assertEqual(browser.texts("#rows td"), ["<b>7", "9007199254740993"])
+        browser.evaluate("""const menu = document.querySelector('#rows-table');
+            menu.selectedIndex = 1; menu.dispatchEvent(new Event('change'))""")
+        self.wait_for("#rows-note", "no state holds the rows of table 'copies'")
+        self.assertEqual(browser.complaints(), [])
+
     def test_the_page_asks_for_the_token_and_shows_backpressure_and_its_cause(self):
         self.environment["TOKEN"] = token = "0123456789abcdef"
         self.visit(self.serve(BLOCKED_JOB, "rest.token=${env:TOKEN}", unread=True, folder=None))

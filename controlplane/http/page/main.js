@@ -3,6 +3,7 @@ import { drawHistory, drawSubtasks } from "./checkpoints.js";
 import { byId, duration, show } from "./common.js";
 import { drawGraph } from "./graph.js";
 import { drawLatency } from "./latency.js";
+import { drawTables } from "./rows.js";
 import { drawDiagnosis, drawEnd, drawFigures, drawLoss, drawStart } from "./summary.js";
 
 const REFRESH_MS = 1000;
@@ -26,11 +27,14 @@ class Refusal extends Error {
   }
 }
 
-async function get(path) {
+// With a body, it is a POST.
+async function get(path, body, reviver) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const reply = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
-  const value = await reply.json();
+  if (body) headers["Content-Type"] = "application/json";
+  const post = body && { method: "POST", body: JSON.stringify(body) };
+  const reply = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS), ...post });
+  const value = JSON.parse(await reply.text(), reviver);
   if (!reply.ok) throw new Refusal(reply.status, value.errors[0]);
   return value;
 }
@@ -62,12 +66,12 @@ async function gatherChosen(job, { history, latest }) {
 async function gatherJob() {
   const [listed] = (await get("jobs")).jobs;
   if (!listed) return {};
-  const routes = ["", "/checkpoints", "/latency", "/diagnosis"];
-  const [job, checkpoints, { periods }, diagnosis] = await Promise.all(
+  const routes = ["", "/checkpoints", "/latency", "/diagnosis", "/tables"];
+  const [job, checkpoints, { periods }, diagnosis, { tables }] = await Promise.all(
     routes.map((route) => get(`jobs/${listed.id}${route}`)),
   );
   for (const { id, name } of job.vertices) vertexNames.set(id, name);
-  return { job, checkpoints, periods, diagnosis, ...(await gatherChosen(job, checkpoints)) };
+  return { job, checkpoints, periods, diagnosis, tables, ...(await gatherChosen(job, checkpoints)) };
 }
 
 // A hidden page only listens for the end. After that, the process may leave between two calls.
@@ -104,6 +108,7 @@ function drawJob(all) {
   drawLatency(all.periods, checkpoints.history, job.now, chosenId, choose);
   drawHistory(job, checkpoints, chosen?.id, choose);
   drawSubtasks(chosen, all.subtasks);
+  drawTables(all.tables, (route, ...rest) => get(`jobs/${job.jid}/${route}`, ...rest));
 }
 
 function draw(all) {

@@ -77,6 +77,18 @@ static const char *replay_effect(const struct step *step)
                : class->replay_effect;
 }
 
+static void note_held_rows(struct arena *arena, const struct step *step)
+{
+    struct node *node = step->node;
+    /* A deduplication that keeps the first row forgets all of it but the key. */
+    node->holds_rows =
+        node->class->read_held && (step->class != &DEDUPLICATE_STEP || step->updater);
+    if (!node->holds_rows)
+        return;
+    struct column_list key = step->inputs[0].key;
+    node->held_key = step->class->passes == PASSES_KEY ? columns_first(arena, key.count) : key;
+}
+
 void build_nodes(struct planner *planner, struct step *step)
 {
     struct arena *arena = planner->arena;
@@ -107,6 +119,7 @@ void build_nodes(struct planner *planner, struct step *step)
     node->is_endless = !step->bounded;
     node->retracts = step->updater != NULL;
     node->strays = step->class->strays;
+    node->relays = step->class->relays;
     node->outputs[PORT_MAIN] = type_shape(arena, step->schema);
     if (planner->bad_rows == BAD_ROWS_DEAD_LETTER)
         node->outputs[PORT_REJECTS] = type_shape(arena, reject_schema());
@@ -120,4 +133,5 @@ void build_nodes(struct planner *planner, struct step *step)
         step->class->specify(planner, step);
     if (error_is_set(planner->error))
         planner_escape(planner);
+    note_held_rows(arena, step);
 }

@@ -41,6 +41,7 @@ struct step_class {
 
     /* Changes. */
     bool retracts_from_state;
+    bool relays; /* see struct node */
     enum stray_effect strays;
     /* In place of protect_inputs. */
     void (*protect)(struct planner *planner, struct step *step, struct demand demand);

@@ -278,6 +278,24 @@ static uint32_t group_process(struct op *op, uint32_t input UNUSED, const struct
     return taken;
 }
 
+static struct table *group_held_keys(struct op *op)
+{
+    return ((struct accumulators *)op->state)->views.owners;
+}
+
+static uint64_t group_read_held(struct op *op, const struct entry *group, uint64_t first UNUSED,
+                                struct held_rows *rows)
+{
+    const struct group_aggregate_spec *spec = op->spec;
+    struct accumulators *set = op->state;
+    bytes_append(&rows->encoded, entry_key(group).data, entry_key(group).size);
+    for (uint32_t c = 0; c < spec->aggregates.count; c++)
+        field_append(&rows->encoded, type_layout(spec->aggregates.calls[c].type),
+                     accumulators_result(set, group, c));
+    rows->count++;
+    return 0;
+}
+
 const struct operator_class GROUP_AGGREGATE_OPERATOR = {
     .state_size = sizeof(struct grouping),
     .yields = true,
@@ -286,4 +304,6 @@ const struct operator_class GROUP_AGGREGATE_OPERATOR = {
     .restored = accumulators_op_restored,
     .process = group_process,
     .fire = group_free_closed,
+    .held_keys = group_held_keys,
+    .read_held = group_read_held,
 };

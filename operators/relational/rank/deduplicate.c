@@ -174,4 +174,6 @@ const struct operator_class DEDUPLICATE_OPERATOR = {
     .open = deduplicate_open,
     .process = deduplicate_process,
     .fire = deduplicate_fire,
+    .held_keys = single_rows_held_keys,
+    .read_held = single_rows_read_held,
 };

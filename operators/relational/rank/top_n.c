@@ -10,6 +10,8 @@
 
 /* A change of a top ten takes about ten, so a call gets through a few hundred of them. */
 #define RANKS_PER_CALL (2 * (int64_t)WORK_PER_CALL)
+/* A key with no more rows than this is read at one moment. */
+#define HELD_RANKS_PER_CALL 128
 
 struct top_n {
     struct keyed_rows keyed;
@@ -248,6 +250,32 @@ static uint32_t top_n_process(struct op *op, uint32_t input UNUSED, const struct
     return progress_took(progress, batch, done);
 }
 
+static struct table *top_n_held_keys(struct op *op)
+{
+    struct top_n *top = op->state;
+    return keeps_one_row(op->spec) ? top->best.table : top->keyed.owners;
+}
+
+static uint64_t top_n_read_held(struct op *op, const struct entry *key, uint64_t first,
+                                struct held_rows *rows)
+{
+    const struct top_n_spec *spec = op->spec;
+    if (keeps_one_row(spec)) {
+        stored_append(rows, key, spec->emit_rank);
+        return 0;
+    }
+    const struct collection *collection = ((struct top_n *)op->state)->keyed.collections[0];
+    uint64_t rank = MAX(first, (uint64_t)MAX(spec->first_rank, 1) - 1);
+    uint64_t end = MIN((uint64_t)spec->last_rank, collection_count(collection, key));
+    const struct entry *row = rank < end ? collection_at(collection, key, rank) : NULL;
+    for (uint32_t i = 0; rank < end && i < HELD_RANKS_PER_CALL; i++, rank++) {
+        if (!entry_is_expired(collection->elements, row))
+            stored_append(rows, row, spec->emit_rank ? rank + 1 : 0);
+        row = collection_next(collection, row);
+    }
+    return rank < end ? rank : 0;
+}
+
 const struct operator_class TOP_N_OPERATOR = {
     .state_size = sizeof(struct top_n),
     .yields = true,
@@ -255,4 +283,6 @@ const struct operator_class TOP_N_OPERATOR = {
     .restored = end_if_full,
     .process = top_n_process,
     .fire = top_n_fire,
+    .held_keys = top_n_held_keys,
+    .read_held = top_n_read_held,
 };

@@ -166,6 +166,15 @@ static inline void stored_write(struct entry *row, uint8_t kind, struct slice so
     memcpy(mempcpy(header + 1, sort_key.data, sort_key.size), fields.data, fields.size);
 }
 
+/* For operator_class.read_held. A `rank` above zero follows the row's fields. */
+static inline void stored_append(struct held_rows *rows, const struct entry *row, uint64_t rank)
+{
+    bytes_append(&rows->encoded, stored_fields(row).data, stored_fields(row).size);
+    if (rank)
+        field_append(&rows->encoded, LAYOUT_WORD, (struct value){.i64 = (int64_t)rank});
+    rows->count++;
+}
+
 /* Never zero. */
 static inline uint64_t stored_id(const struct entry *row)
 {

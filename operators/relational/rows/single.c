@@ -78,3 +78,15 @@ void single_rows_process(struct single_rows *single, struct op *op, const struct
         offer(single, &out, batch, row, &keys, sort_keys[row]);
     output_flush(&out);
 }
+
+struct table *single_rows_held_keys(struct op *op)
+{
+    return ((struct single_rows *)op->state)->table;
+}
+
+uint64_t single_rows_read_held(struct op *op UNUSED, const struct entry *key, uint64_t first UNUSED,
+                               struct held_rows *rows)
+{
+    stored_append(rows, key, 0);
+    return 0;
+}

@@ -24,3 +24,8 @@ struct single_rows {
 void single_rows_open(struct single_rows *single, struct op *op, struct single_options options);
 /* A retraction deletes its key's row, whatever its other columns hold. */
 void single_rows_process(struct single_rows *single, struct op *op, const struct batch *batch);
+
+/* An operator's `held_keys` and `read_held`, if its state starts with its single rows. */
+struct table *single_rows_held_keys(struct op *op);
+uint64_t single_rows_read_held(struct op *op, const struct entry *key, uint64_t first,
+                               struct held_rows *rows);

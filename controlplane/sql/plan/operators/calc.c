@@ -301,6 +301,7 @@ const struct step_class CALC_STEP = {
     .name = "Calc",
     .specify = specify,
     .prune = prune,
+    .relays = true,
     .protect = protect,
     .closing_zone = closing_zone,
     .leaves_no_trace = true,

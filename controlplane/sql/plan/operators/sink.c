@@ -20,6 +20,7 @@ static const struct step_class MATERIALIZE_STEP = {
     .runs = &MATERIALIZE_OPERATOR,
     .specify = specify_materialize,
     .retracts_from_state = true,
+    .relays = true,
 };
 
 /* Without the cast to a table's column, which comes and goes as a sum is widened. */
@@ -124,8 +125,9 @@ static void specify(struct planner *planner, const struct step *step)
         PLAN_NEW(planner, sink_spec, sink->table, sink->input,
                  step->updater ? sink->traits.changelog : CHANGELOG_APPEND, step->bounded,
                  step_follows_instants(planner, step), sink->overwrite);
-    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
-        (struct plan_endpoint){sink->table, step->node, true, sink->traits};
+    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) = (struct plan_endpoint){
+        sink->table, step->node, true, sink->traits, sink->input, sink->settings.zone};
+    step->node->takes_upserts = sink->traits.changelog == CHANGELOG_UPSERT;
     connector_plan_sink(planner->arena, spec, &sink->settings, step->node, planner->error);
 }
 

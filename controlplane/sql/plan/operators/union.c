@@ -26,6 +26,7 @@ const struct step_class UNION_STEP = {
     .name = "Union",
     .runs = &UNION_OPERATOR,
     .prune = prune,
+    .relays = true,
     .protect = protect,
     .closing_zone = closing_zone,
     .leaves_no_trace = true,

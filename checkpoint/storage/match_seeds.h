@@ -1,0 +1,10 @@
+/* Finds the upsert sinks that an edit has put behind kept state. See checkpoint/task/seed.h. */
+#pragma once
+
+#include "checkpoint/storage/match.h"
+
+/* Marks the nodes that lead from `holder` to such sinks and nowhere else, or returns NULL if it has
+ * no seed to give. It logs which sinks get its rows, and warns of those that lack them but cannot.
+ */
+const bool *match_seed(struct arena *arena, const struct graph *graph, const struct match *match,
+                       const struct node *holder);
