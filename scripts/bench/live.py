@@ -140,7 +140,9 @@ class Job:
         self.wait_until(lambda: self.read().latency.total() >= rows, "the keys were loaded")
         self.await_checkpoints(2)
 
-    def watch(self, window_seconds: float, seconds: float) -> list[Reading]:
+    def watch(
+        self, window_seconds: float, seconds: float, is_over: Callable[[], bool] = bool
+    ) -> list[Reading]:
         """Takes readings, from the CPU that weir's worker leaves free."""
         with pinned(CPUS[-1]):
             readings = [self.read()]
@@ -148,6 +150,8 @@ class Job:
                 late = (time.time() - readings[0].seconds) % window_seconds
                 time.sleep(window_seconds - late)
                 readings.append(self.read())
+                if is_over():
+                    break
         return readings
 
 
