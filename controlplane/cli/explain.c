@@ -3,6 +3,7 @@
 
 #include "controlplane/cli/command.h"
 #include "controlplane/job/report.h"
+#include "controlplane/sql/flink_notes.h"
 #include "operators/text/utf8.h"
 
 /* Counted from 1, in the order of the tasks. */
@@ -225,13 +226,28 @@ bool command_explain_job(struct job *job, struct error *error)
     return true;
 }
 
+static void print_flink_notes(struct job *job)
+{
+    const struct script_notes *notes = job->script.notes;
+    for (uint32_t i = 0; i < notes->count; i++)
+        printf("%s: %s\n", script_where(&job->arena, job->plan.bound->index, notes->items[i].span),
+               notes->items[i].text);
+    printf("%sSome differences depend on the data or the types, such as overflows and casts: see "
+           "\"Differences from Flink\" in the SQL reference.\n",
+           notes->count ? "" : "Nothing found. ");
+}
+
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct job job = {0};
+    struct script_notes notes = {&job.arena};
+    job.script.notes = argument(arguments, "flink") ? &notes : NULL;
     bool is_planned = arguments_plan_job(arguments, &job, error);
     if (!is_planned && job.script.name && error->kind == ERROR_PERMANENT)
         command_list_faults(arguments, &job.script, error);
-    bool ok = is_planned && command_explain_job(&job, error);
+    if (is_planned && job.script.notes)
+        print_flink_notes(&job);
+    bool ok = is_planned && (job.script.notes || command_explain_job(&job, error));
     job_free(&job);
     return ok;
 }
@@ -245,6 +261,7 @@ const struct command EXPLAIN_COMMAND = {
     (const struct flag[]){
         {"from", 0, "PATH", "compare with this savepoint or checkpoint"},
         {"fresh", 0, NULL, "ignore the checkpoint folder"},
+        {"flink", 0, NULL, "instead, list what it uses that Flink lacks or computes otherwise"},
         {0},
     },
     run,

@@ -101,8 +101,8 @@ static bool configure(struct job *job, const char *name, struct slice text, stru
 
 bool job_plan_text(struct job *job, const char *name, struct slice text, struct error *error)
 {
-    job->script =
-        (struct script){arena_strdup(&job->arena, name), arena_copy_slice(&job->arena, text)};
+    job->script = (struct script){arena_strdup(&job->arena, name),
+                                  arena_copy_slice(&job->arena, text), .notes = job->script.notes};
     return sql_plan(&job->arena, &job->script, &job->settings, &job->plan, error) &&
            configure(job, name, text, error);
 }

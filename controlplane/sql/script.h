@@ -4,6 +4,8 @@
 #include "dataplane/arena.h"
 #include "dataplane/error.h"
 
+struct script_notes;
+
 struct script {
     const char *name; /* as the user gave it */
     struct slice text;
@@ -12,6 +14,7 @@ struct script {
     uint32_t part_count;
     const struct script *parts;
     uint32_t start, lines_before; /* of a part: in the session's text, and in its own file */
+    struct script_notes *notes;   /* NULL unless someone wants them: see flink_notes.h */
 };
 
 /* Bytes of the script's text. */

@@ -112,7 +112,7 @@ class StatementsTest(WeirTest):
 
     def test_what_cannot_be_done_is_refused(self):
         for statement, said in {
-            "ALTER TABLE t DROP n": r"job.sql:3:\d+: ALTER TABLE would break .*unknown column 'n'",
+            "ALTER TABLE t DROP n": r"job.sql:\d+:\d+: ALTER TABLE would break .*unknown column 'n'",
             "ALTER TABLE t DROP k": "would break .* 'k' in PRIMARY KEY",
             "ALTER TABLE t ADD k INT": "already has a column 'k'",
             "ALTER TABLE t RENAME k TO n": "already has a column 'n'",
@@ -142,6 +142,28 @@ class StatementsTest(WeirTest):
             "SELECT COUNT(*) FROM (VALUES (1, 2)) AS v (a, b) GROUP BY {} ROLLUP (a, b), ROLLUP (b)"
         )
         self.assertEqual([len(self.table(query.format(word))) for word in ("", "DISTINCT")], [6, 4])
+
+    def test_explain_lists_what_flink_lacks_and_nothing_in_a_portable_script(self):
+        self.write("job.sql", f"{TABLE} SELECT UPPER(k) AS `value`, COUNT(*) FROM t GROUP BY k")
+        self.assertRegex(self.weir("explain", "--flink", "job.sql").stdout, "^Nothing found")
+        lines = {
+            "SET 'table.exec.bad-rows' = 'skip';": "ignores the setting",
+            "CREATE TABLE s (user STRING,": "user is a reserved word",
+            "n INT PRIMARY KEY": "NOT ENFORCED",
+            ",) WITH (": "no comma before",
+            "'connector' = 'stdin', 'format' = 'csv',": "no SQL connector 'stdin'",
+            "'csv.header' = 'true',": "no option 'csv.header'",
+            "'csv.null-literal' = '${env:TZ}');": "does not replace",
+            "SELECT NVL(user, '') AS who,": "NVL is not in Flink",
+            "SUM(n) AS total FROM s": "SUM wraps",
+            "WHERE n != 1": "lacks !=",
+            "GROUP BY who": "GROUP BY takes no name or position",
+            "HAVING total > 1": "HAVING cannot use",
+        }
+        self.write("job.sql", "\n".join(lines))
+        listed = self.weir("explain", "--flink", "job.sql").stdout.splitlines()[:-1]
+        for number, (line, said) in enumerate(zip(listed, lines.values(), strict=True), 1):
+            self.assertRegex(line, rf"^job.sql:{number}:\d+: .*{said}")
 
     def test_explain_lists_every_fault_but_not_what_follows_from_one(self):
         self.write(

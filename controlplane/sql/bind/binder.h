@@ -13,6 +13,7 @@
 #include <setjmp.h>
 
 #include "controlplane/sql/exprs.h"
+#include "controlplane/sql/flink_notes.h"
 #include "controlplane/sql/parse/syntax.h"
 #include "controlplane/sql/relation.h"
 

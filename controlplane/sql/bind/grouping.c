@@ -113,6 +113,9 @@ static const struct term *selected_term(struct binder *binder, const struct grou
     bool is_position = term->kind == TERM_LITERAL && term->type->kind == TYPE_INT;
     bool is_alias = term->kind == TERM_NAME && term->path.count == 1 &&
                     !scope_find(binder, &grouping->input, term->path.items[0]);
+    if (is_position || is_alias)
+        flink_note(binder->script, term->span,
+                   "in Flink, GROUP BY takes no name or position of the select list");
     for (uint32_t i = 0; (is_position || is_alias) && i < grouping->select->item_count; i++) {
         const struct select_item *item = &grouping->select->items[i];
         if (is_position && item->term->kind == TERM_STAR)

@@ -22,6 +22,8 @@ struct expr_list bind_row(struct binder *binder, const struct clause *clause,
 static const struct expr *compare_rows(struct binder *binder, struct span span, const char *sign,
                                        struct expr_list left, struct expr_list right)
 {
+    if (*sign == '<' || *sign == '>')
+        flink_note(binder->script, span, "Flink does not compare rows with < or >");
     if (left.count != right.count)
         binder_fail(binder, span, "cannot compare a row of %u values with one of %u", left.count,
                     right.count);
@@ -242,6 +244,7 @@ const struct expr *bind_term(struct binder *binder, const struct clause *clause,
                              const struct term *term)
 {
     binder_check_depth(binder, ++binder->depth, term->span);
+    flink_note_term(binder->script, term);
     const struct expr *expr = clause->match ? bind_match_value(binder, clause, term) : NULL;
     expr = expr ? expr : bind_by_kind(binder, clause, term);
     binder->depth--;

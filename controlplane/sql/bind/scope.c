@@ -178,6 +178,10 @@ const struct expr *bind_name(struct binder *binder, const struct clause *clause,
     if (!expr) {
         used = 1;
         expr = find_alias(binder, clause, first);
+        if (expr && !clause->aliases_first)
+            flink_note(binder->script, first.span,
+                       "in Flink, %s cannot use the select list's name '%s'", clause->name,
+                       first.text);
     }
     if (!expr && path.count > 1)
         refuse_qualifier(binder, clause->scope, first);

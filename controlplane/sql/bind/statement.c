@@ -64,6 +64,8 @@ static void apply_setting(struct walk *walk, const struct statement *statement)
     const struct property *property = statement->properties.items;
     /* Each change looks through the settings so far, and may load a time zone. */
     binder_spend(binder, 1024 + binder->settings->count);
+    if (property && property->value)
+        flink_note_setting(binder->script, property);
     if (statement->kind == STATEMENT_RESET)
         settings_reset(binder->settings, property ? property->key : NULL, walk->settings_floor);
     else if (!property)

@@ -356,6 +356,9 @@ static void infer_columns(struct binder *binder, struct catalog_entry *entry)
         longjmp(*binder->escape, 1);
     if (!inferred.row)
         return;
+    if (!entry->is_of_server)
+        flink_note(binder->script, entry->span,
+                   "Flink needs the columns of '%s'; SHOW CREATE TABLE gives them", entry->name);
     entry->columns_origin = inferred.origin;
     for (uint32_t i = 0; !declared.partition_key.count && i < inferred.partition_count; i++)
         *ARENA_APPEND(binder->arena, clause->partition_key.items, clause->partition_key.count) =

@@ -19,7 +19,8 @@ static void parse_constraint(struct parser *parser, struct table_clause *table,
     else
         table->primary_key = parse_column_names(parser);
     parser_reject(parser, "ENFORCED", "a key is never checked; write NOT ENFORCED");
-    parser_accept(parser, "NOT ENFORCED");
+    if (!parser_accept(parser, "NOT ENFORCED"))
+        flink_note(parser->lexer.script, start, "Flink needs NOT ENFORCED after a PRIMARY KEY");
 }
 
 static void parse_column(struct parser *parser, struct table_clause *table)
@@ -127,8 +128,7 @@ static void parse_elements(struct parser *parser, struct table_clause *table, bo
     parser_expect(parser, "(");
     while (!parser_accept(parser, ")")) {
         parse_element(parser, table, are_altered);
-        if (!parser_accept(parser, ",") && !parser_sees(parser, ")"))
-            parser_fail_expected(parser, "',' or ')'");
+        parser_end_item(parser);
     }
 }
 

@@ -40,6 +40,8 @@ void parse_create_function(struct parser *parser, struct statement *statement)
             parse_properties(parser);
         return;
     }
+    flink_note(parser->lexer.script, statement->symbol.span,
+               "Flink runs no C function; write %s in Java", statement->path.items[0].text);
     parser_expect(parser, "USING LIBRARY");
     statement->library = parse_quoted(parser, "a file in single quotes");
 }

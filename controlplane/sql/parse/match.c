@@ -83,6 +83,13 @@ static void parse_variable(struct parser *parser, struct match_clause *match)
     *added = (struct variable_clause){{name.text}};
     parser_check_columns(parser, match->variable_count);
     parse_quantifier(parser, &added->variable);
+    const struct pattern_variable *variable = &added->variable;
+    if (!variable->least && ((variable->most > 1 && variable->most != PATTERN_UNBOUNDED) ||
+                             (variable->most == 1 && variable->is_reluctant)))
+        flink_note(parser->lexer.script, name.span, "Flink lacks the quantifiers ?? and {,m}");
+    if (!variable->least && match->variable_count > 1 && added[-1].variable.is_greedy)
+        flink_note(parser->lexer.script, name.span,
+                   "Flink takes no optional variable after a greedy one");
 }
 
 static void parse_pattern(struct parser *parser, struct match_clause *match)

@@ -221,6 +221,8 @@ struct name parse_name(struct parser *parser, const char *what)
     struct slice text = token_content(parser->arena, parser->lexer.script, parser_take(parser));
     if (text.size == 0)
         parser_fail(parser, token.span, "a name cannot be empty");
+    if (parser->lexer.script->notes && token.kind == TOKEN_WORD && !parser_sees(parser, "("))
+        flink_note_name(parser->lexer.script, (struct name){text.data, token.span});
     return (struct name){text.data, token.span};
 }
 
@@ -302,15 +304,23 @@ struct property parse_property(struct parser *parser)
     return property;
 }
 
+void parser_end_item(struct parser *parser)
+{
+    if (parser_sees(parser, ", )"))
+        flink_note(parser->lexer.script, parser_here(parser), "Flink takes no comma before ')'");
+    if (!parser_accept(parser, ",") && !parser_sees(parser, ")"))
+        parser_fail_expected(parser, "',' or ')'");
+}
+
 struct property_list parse_properties(struct parser *parser)
 {
     struct property_list list = {0};
     parser_expect(parser, "(");
     while (!parser_accept(parser, ")")) {
         struct property property = parse_property(parser);
+        flink_note_option(parser->lexer.script, &property);
         *ARENA_APPEND(parser->arena, list.items, list.count) = property;
-        if (!parser_accept(parser, ",") && !parser_sees(parser, ")"))
-            parser_fail_expected(parser, "',' or ')'");
+        parser_end_item(parser);
     }
     return list;
 }

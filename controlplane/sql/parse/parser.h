@@ -8,6 +8,7 @@
 
 #include <setjmp.h>
 
+#include "controlplane/sql/flink_notes.h"
 #include "controlplane/sql/parse/lexer.h"
 #include "controlplane/sql/parse/syntax.h"
 
@@ -50,6 +51,8 @@ void parser_expect(struct parser *parser, const char *words);
 const char *parser_sees_any(struct parser *parser, const char *const *choices);
 const char *parser_accept_any(struct parser *parser, const char *const *choices);
 const char *parser_expect_any(struct parser *parser, const char *const *choices);
+/* For a list in brackets: takes the comma after an item, unless the bracket closes. */
+void parser_end_item(struct parser *parser);
 /* The span of the next token, and the span from `first` to the last token taken. */
 struct span parser_here(struct parser *parser);
 struct span parser_since(const struct parser *parser, struct span first);

@@ -296,6 +296,8 @@ static struct term *parse_comparison(struct parser *parser, struct term *left)
     for (size_t i = 0; i < COUNT_OF(SIGNS); i++) {
         if (!parser_accept(parser, SIGNS[i].written))
             continue;
+        if (*SIGNS[i].written == '!')
+            flink_note(parser->lexer.script, parser->previous.span, "Flink lacks !=; write <>");
         if (!parser_sees_any(parser, QUANTIFIERS)) {
             struct term *term = after(parser, TERM_OPERATOR, SIGNS[i].sign, left);
             return term_add(parser, term, parse_operand(parser));
