@@ -2,8 +2,8 @@
 
 from tests.support.jobs import JobTest
 
-TABLE = """CREATE TABLE t (k STRING, v INT, ms BIGINT, r AS ROW(v, k), ts AS TO_TIMESTAMP_LTZ(ms, 3),
-    plain AS TO_TIMESTAMP_LTZ(ms + 0, 3), p AS PROCTIME(), WATERMARK FOR ts AS ts)
+TABLE = """CREATE TABLE t (k STRING, v INT, ms BIGINT, r AS ROW(v, k), p AS PROCTIME(),
+    ts AS TO_TIMESTAMP_LTZ(ms, 3), plain AS TO_TIMESTAMP_LTZ(ms + 0, 3), WATERMARK FOR ts AS ts)
     WITH ('connector' = 'filesystem', 'path' = 't', 'format' = 'csv' {});"""
 OUTPUT = "CREATE TABLE o WITH ('connector' = 'filesystem', 'path' = 'o', 'format' = 'csv') AS"
 RISE = "MEASURES A.v AS a, B.v AS b PATTERN (A B) DEFINE B AS B.v > A.v"

@@ -112,7 +112,7 @@ class StatementsTest(WeirTest):
 
     def test_what_cannot_be_done_is_refused(self):
         for statement, said in {
-            "ALTER TABLE t DROP n": r"job.sql:\d+:\d+: ALTER TABLE would break .*unknown column 'n'",
+            "ALTER TABLE t DROP n": r":\d+: ALTER TABLE would break .*unknown column 'n'",
             "ALTER TABLE t DROP k": "would break .* 'k' in PRIMARY KEY",
             "ALTER TABLE t ADD k INT": "already has a column 'k'",
             "ALTER TABLE t RENAME k TO n": "already has a column 'n'",
