@@ -35,6 +35,12 @@ TEST(runs_and_earlier_rows_survive_anything)
               .runs > SEED_COUNT);
 }
 
+/* Here a key's entry keeps its size, and so changes in place. */
+TEST(earlier_rows_alone_survive_anything)
+{
+    CHECK(check_pattern("PATTERN (D) DEFINE D AS v < PREV(v)", 120, SEED_COUNT).runs > SEED_COUNT);
+}
+
 TEST(matches_that_wait_for_earlier_ones_survive_anything)
 {
     const char *const ENDINGS[] = {"", "WITHIN INTERVAL '20' SECOND"};
