@@ -93,10 +93,11 @@ static const struct batch *keep_unfailed(struct eval *eval, const struct batch *
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < count; i++) {
-        if (!eval->failures[rows[i]])
+        if (!eval->failures || !eval->failures[rows[i]])
             rows[kept++] = rows[i];
     }
-    memset(eval->failures, 0, batch->rows * sizeof *eval->failures);
+    if (eval->failures)
+        memset(eval->failures, 0, batch->rows * sizeof *eval->failures);
     return kept == batch->rows ? batch : batch_gather(eval->scratch, batch, rows, kept);
 }
 
@@ -107,10 +108,14 @@ static uint32_t list_all(uint16_t *rows, uint32_t count)
     return count;
 }
 
-/* Unlike calc_apply, this leaves no trace in the job: no count, no dead letter and no failure. */
+/* Unlike calc_apply, this leaves no trace in the job: no count, no dead letter and no failure. A
+ * row that would fail the job, as after an edit, fails the query. */
 static const struct batch *apply(const struct calc_spec *calc, struct eval *eval,
                                  const struct batch *batch)
 {
+    eval->failures = calc->bad_rows == BAD_ROWS_FAIL
+                         ? NULL
+                         : ARENA_NEW(eval->scratch, const char *, batch->rows);
     uint16_t rows[BATCH_ROWS];
     uint32_t count = list_all(rows, batch->rows);
     if (calc->filter && !expr_select(calc->filter, eval, batch, rows, &count))
@@ -127,20 +132,26 @@ static const struct batch *apply(const struct calc_spec *calc, struct eval *eval
 const struct batch *held_table_rows(const struct held_table *table, struct arena *arena,
                                     const struct batch *held, struct error *error)
 {
-    struct eval eval = {arena, error, clock_wall_ms(),
-                        .failures = ARENA_NEW(arena, const char *, held->rows)};
+    struct eval eval = {arena, error, clock_wall_ms()};
     for (uint32_t i = table->calc_count; held && i-- > 0;)
         held = apply(table->calcs[i], &eval, held);
     if (!held)
         return NULL;
     const struct table_definition *sink = table->sink->table;
+    eval.failures = ARENA_NEW(arena, const char *, held->rows);
     for (uint32_t c = 0; c < sink->physical->field_count; c++) {
         if (!sink->physical->fields[c].type->not_null &&
             column_list_find(sink->primary_key, c) == NO_COLUMN)
             continue;
         for (uint32_t row = 0; row < held->rows; row++) {
-            if (held->columns[c].nulls[row])
-                eval.failures[row] = "dropped by the sink";
+            if (!held->columns[c].nulls[row])
+                continue;
+            eval.failures[row] = "dropped by the sink";
+            if (!table->sink->drops_nulls) {
+                error_set(error, "a row has NULL in '%s', which table '%s' does not take",
+                          sink->physical->fields[c].name, sink->name);
+                return NULL;
+            }
         }
     }
     uint16_t rows[BATCH_ROWS];

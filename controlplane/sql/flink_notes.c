@@ -201,6 +201,8 @@ void flink_note_term(const struct script *script, const struct term *term)
 {
     if (!script->notes || !term->name.text)
         return;
+    if (strcmp(term->name.text, "COUNT") == 0 && term->args.count > 1)
+        flink_note(script, term->span, "COUNT takes one argument in Flink");
     const struct term *second = term->args.count == 2 ? term->args.items[1] : NULL;
     if (strcmp(term->name.text, "TO_TIMESTAMP_LTZ") == 0 && second &&
         second->kind == TERM_LITERAL && type_is_integer(second->type))

@@ -11,6 +11,7 @@ struct plan_endpoint {
     struct table_traits traits;
     const struct type *written; /* a sink's columns */
     const struct zone *zone;    /* likewise */
+    bool drops_nulls; /* a sink leaves out the rows that break NOT NULL, and does not fail */
 };
 
 /* An operator whose result would be wrong for good if rows were replayed. */

@@ -1,5 +1,5 @@
-/* Binds statements one at a time, with one catalog and one set of settings. A statement that fails
- * changes neither. */
+/* Binds statements one at a time, with one catalog and one set of settings. Either is still of use
+ * after a statement has failed. */
 #pragma once
 
 #include "controlplane/sql/relation.h"

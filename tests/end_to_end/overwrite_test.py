@@ -130,6 +130,7 @@ class OverwriteTest(WeirTest):
             f"{BATCH} {table()} {inner} {one} SELECT * FROM i;": "also reads as table 'i'",
             f"{BATCH} {table()} {one} INSERT INTO o VALUES (2);": "also writes as table 'o'",
             f"{BATCH} SET 'execution.checkpointing.dir' = 'out/ck'; {table()} {one}": "checkpoints",
+            f"{BATCH} CREATE TABLE o (n INT) WITH ({FILES}, 'path' = '.'); {one}": "the script",
         }.items():
             message = self.run_sql(script, status=1).stderr
             self.assertIn("job.sql:1:", message)

@@ -121,6 +121,14 @@ class HeldRowsTest(QueryTest):
             self.assertIn(listed[name]["refusal"], self.refusal(name))
             self.assertEqual(self.post(table=name).json, {"errors": [listed[name]["refusal"]]})
 
+    def test_a_row_that_an_edit_leaves_without_a_value_fails_the_query(self):
+        query = "SELECT n, SUM(n) {} FROM g GROUP BY n"
+        self.serve_numbers(3, hole("t", TOTALS, query.format("")))
+        self.wait_for_checkpoints(self.job)
+        self.kill(self.job)
+        self.serve_rows(numbers(3) + hole("t", TOTALS, query.format("/ COUNT(*)")))
+        self.assertIn("division by zero", self.refusal("t"))
+
     def test_rows_that_the_job_has_dropped_are_left_out_and_not_counted_again(self):
         query = "SELECT NULLIF(n, 2), 6 / (n - 2 - COUNT(*)) FROM g GROUP BY n"
         settings = "-Dtable.exec.bad-rows=skip", "-Dtable.exec.sink.not-null-enforcer=DROP"

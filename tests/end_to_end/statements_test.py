@@ -60,6 +60,7 @@ class StatementsTest(WeirTest):
         shown = self.run_sql("""CREATE TABLE s (a INT) WITH ('password' = 'hunter2',
             'url' = 'jdbc:mysql://h/d?password=hunter2', 'properties.sasl.jaas.config' = 'hunter2',
             'uri' = 'amqp://u:hunter2@h', 'http.header.Authorization' = 'hunter2',
+            'fs.azure.account.key.a' = 'hunter2', 's3.access-key' = 'hunter2',
             'token' = '${env:HOME}'); SHOW CREATE TABLE s""").stdout
         self.assertNotIn("hunter2", shown)
         self.assertIn("${env:HOME}", shown)

@@ -294,7 +294,7 @@ class TableCases(capture_cases.TableCases):
         self.assertIn("is BOOLEAN, which cannot hold '2'", self.failure(job))
         as_number = self.db.capture("u", "", {"jdbc.properties.tinyInt1isBit": "false"})
         self.assertIn(
-            "+I[1, 2]",
+            "| 1 | 2 |",
             self.run_sql(
                 as_number.replace("'mysql-cdc'", "'mysql-cdc', 'scan.startup.mode' = 'snapshot'")
                 + "SELECT * FROM u"

@@ -178,6 +178,9 @@ static struct flow flow_over(struct binder *binder, struct flow flow, struct rel
 
 struct flow over_finish(struct binder *binder, const struct over_calls *overs, struct flow flow)
 {
+    if (overs->count > 1)
+        flink_note(binder->script, overs->windows[1].span,
+                   "in a Flink stream, all OVER windows of one SELECT must be the same");
     for (uint32_t index = 0; index < overs->count; index++) {
         const struct over_window *window = &overs->windows[index];
         struct column_list partition = {

@@ -228,7 +228,8 @@ static void list_columns(struct showing *self)
 
 static const char *shown_value(struct arena *arena, const char *key, const char *value)
 {
-    if (secret_is_name(slice_of(key)))
+    if (secret_is_name(slice_of(key)) || strcasestr(key, ".key.") ||
+        strcasestr(arena_printf(arena, "%s'", key), "key'"))
         return has_prefix(value, "${") && strchr(value, '}') == strchr(value, '\0') - 1 ? value
                                                                                         : HIDDEN;
     const char *plain = strstr(value, "://") ? secret_strip_url(arena, value) : value;

@@ -1,6 +1,7 @@
 #include "controlplane/sql/bind/turns.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "dataplane/disk.h"
 
@@ -183,6 +184,13 @@ static void check_overwrite(struct binder *binder, const struct bound_script *bo
                         "'%s'; write to another folder, or run the statements as two scripts",
                         own.uses->path, use->writes ? "writes" : "reads", use->table->name);
     }
+    if (has_prefix(resolved(binder->arena, "."), own.uses->path) ||
+        (access(binder->script->name, F_OK) == 0 &&
+         has_prefix(resolved(binder->arena, binder->script->name), own.uses->path)))
+        binder_fail(binder, statement->span,
+                    "INSERT OVERWRITE deletes the files in %s, which holds the script or the "
+                    "working folder; give the table a folder of its own",
+                    own.uses->path);
     const char *folder = settings_text(binder->settings, "execution.checkpointing.dir");
     if (folder && *folder && (folder = disk_path_of(binder->arena, folder, &(struct error){0})) &&
         has_prefix(resolved(binder->arena, folder), own.uses->path))

@@ -126,6 +126,8 @@ struct log_class {
     bool (*check_options)(const struct capture_config *, struct error *);
     void *(*create)(struct capture *);
     void (*destroy)(struct capture *);
+    void (*leave)(
+        struct capture *); /* optional: removes what was only for this run from the server */
 
     /* Appends the tables that match. It only looks, unless `prepares`: then it sees to it that the
      * log has all of their changes. */

@@ -203,9 +203,17 @@ static void reader_acknowledge(void *context, struct split *split UNUSED, uint64
         capture->class->acknowledge(capture, offset);
 }
 
+static void reader_stop(void *context)
+{
+    struct capture *capture = context;
+    if (capture->log && capture->class->leave)
+        capture->class->leave(capture);
+}
+
 static void reader_close(void *context)
 {
     struct capture *capture = context;
+    reader_stop(capture);
     if (capture->log) {
         capture->class->disconnect(capture);
         capture->class->destroy(capture);
@@ -264,5 +272,6 @@ const struct reader_class CAPTURE_READER = {
     .open = reader_open,
     .step = reader_step,
     .acknowledge = reader_acknowledge,
+    .stop = reader_stop,
     .close = reader_close,
 };

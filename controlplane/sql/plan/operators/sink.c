@@ -125,8 +125,14 @@ static void specify(struct planner *planner, const struct step *step)
         PLAN_NEW(planner, sink_spec, sink->table, sink->input,
                  step->updater ? sink->traits.changelog : CHANGELOG_APPEND, step->bounded,
                  step_follows_instants(planner, step), sink->overwrite);
-    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) = (struct plan_endpoint){
-        sink->table, step->node, true, sink->traits, sink->input, sink->settings.zone};
+    *ARENA_APPEND(planner->arena, plan->endpoints, plan->endpoint_count) =
+        (struct plan_endpoint){sink->table,
+                               step->node,
+                               true,
+                               sink->traits,
+                               sink->input,
+                               sink->settings.zone,
+                               sink->settings.drop_nulls};
     step->node->takes_upserts = sink->traits.changelog == CHANGELOG_UPSERT;
     connector_plan_sink(planner->arena, spec, &sink->settings, step->node, planner->error);
 }

@@ -111,10 +111,15 @@ static void *create(struct capture *capture)
 
 static void destroy(struct capture *capture)
 {
+    free(((struct wal *)capture->log)->open_transactions);
+}
+
+static void leave(struct capture *capture)
+{
     struct wal *wal = capture->log;
-    free(wal->open_transactions);
     if (!wal->may_borrow_slot_name || wal->publication != wal->slot)
         return;
+    wal->may_borrow_slot_name = false;
     struct error error = {0};
     const char *sql = arena_printf(&capture->scratch, "DROP PUBLICATION IF EXISTS %s", wal->slot);
     if (!capture_query(capture, sql, NULL, &error))
@@ -465,6 +470,7 @@ const struct log_class POSTGRES_LOG = {
     .check_options = check_options,
     .create = create,
     .destroy = destroy,
+    .leave = leave,
     .list = wal_list,
     .define = define,
     .adopt = wal_adopt,
