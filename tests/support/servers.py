@@ -88,7 +88,7 @@ class Server(ABC):
         return Counter(tuple(json.loads(line)) for line in lines if line)
 
     def table(self, name: str, columns: str, options: Options) -> str:
-        given = {"table-name": name, **self.login(), **options}
+        given: Options = {"table-name": name, **self.login(), **options}
         return f"CREATE TABLE {name} {columns and f'({columns})'} {with_options(given)};\n"
 
     def jdbc(self, name: str, columns: str, options: Options | None = None) -> str:

@@ -189,6 +189,7 @@ struct cell_reader *cell_reader_new(struct arena *arena, const struct jdbc_colum
 {
     bool is_decimal = format.type == MYSQL_TYPE_NEWDECIMAL;
     if (type_of_column(column) != format.type ||
+        (is_decimal && format.meta >> 8 > (format.meta & 0xff)) ||
         (is_decimal &&
          strcmp(column->key_type,
                 arena_printf(arena, "DECIMAL(%d,%d)", format.meta & 0xff, format.meta >> 8)) != 0))
