@@ -235,7 +235,7 @@ bool cell_read_number(struct slice cell, struct cell_format format, bool is_unsi
                cell.size + is_unsigned <= 1U << (type->kind - TYPE_TINYINT);
     case MYSQL_TYPE_NEWDECIMAL:
         if (type->kind != TYPE_DECIMAL || type->scale != scale || type->precision < precision ||
-            precision >= WORD_DIGITS)
+            !precision || precision >= WORD_DIGITS)
             return false;
         value->i128 = read_decimal(cell, precision, scale);
         return true;
